@@ -159,6 +159,23 @@ pub fn families(roots: impl IntoIterator<Item = Pid>, excluded: Pid) -> Vec<Pid>
     found.into_iter().collect()
 }
 
+/// `root` and its descendants, without reading of all other processes where the kernel allows.
+/// It can miss some while their siblings end.
+pub fn quick_family(root: Pid) -> Vec<Pid> {
+    if fs::metadata("/proc/thread-self/children").is_err() {
+        return families([root], Pid(std::process::id()));
+    }
+    let (mut found, mut next) = (indexmap::IndexSet::from([root]), 0);
+    while let Some(&parent) = found.get_index(next) {
+        for list in threads(parent).into_iter().filter_map(|tid| read(tid, "children")) {
+            let list = String::from_utf8_lossy(&list);
+            found.extend(list.split_whitespace().filter_map(|pid| pid.parse().ok().map(Pid)));
+        }
+        next += 1;
+    }
+    found.into_iter().collect()
+}
+
 /// Whether every thread of the machine has an id here.
 pub fn sees_all_processes() -> bool {
     const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;

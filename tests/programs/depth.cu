@@ -1,4 +1,4 @@
-// Known callers, stalls and ends, for a real GPU. The first argument names what to run.
+// Known callers, stalls, phases and ends, for a real GPU. The first argument names what to run.
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -60,6 +60,16 @@ extern "C" __attribute__((noinline)) void graph_caller() {
     CHECK(cudaGraphLaunch(executable, stream))
 }
 
+// A range in which kernels of 5 ms with that many blocks run 20 times.
+static void phase(const char *name, int blocks) {
+    nvtxRangePushA(name);
+    for (int round = 0; round < 20; round++) {
+        spin<<<blocks, 1>>>(5000);
+    }
+    CHECK(cudaDeviceSynchronize())
+    nvtxRangePop();
+}
+
 // Queues 200 kernels of 5 ms, and ends in some way once 100 of them are done.
 static void end_by(const std::string &way, char *program) {
     cudaEvent_t half = nullptr;
@@ -104,6 +114,10 @@ int main(int argc, char **argv) {
         chase<<<528, 256>>>(memory, memory + LINKS);
         crunch<<<528, 256>>>(reinterpret_cast<double *>(memory + LINKS));
         printf("%d %d\n", CHASE_LINE, CRUNCH_LINE);
+    } else if (mode == "phases") {
+        phase("warm", 1);
+        phase("solve", 2);
+        phase("write", 3);
     } else {
         end_by(mode, argv[0]);
     }

@@ -1,6 +1,7 @@
 // Stands in for CUPTI's PM sampling. On device n, 25 + 50 n percent of the SMs are active, and
 // memory is read at 2 GB/s. The second device cannot count PCIe writes in the same pass.
 // Both have `lts__t_sectors.sum`, which is 7, and `slow__two.sum`, which needs a pass of its own.
+// Like the real one, it drops the samples that do not fit the image.
 // With STAND_IN_PM_FORBIDDEN set, the counters are for administrators.
 #include <cstdlib>
 #include <ctime>
@@ -17,12 +18,12 @@ struct CUpti_Profiler_Host_Object {
 };
 
 struct CUpti_PmSampling_Object {
-    uint64_t interval, next, end;
+    uint64_t interval, next, end, room;
 };
 
 namespace {
 struct Image {
-    uint64_t first, interval, count;
+    uint64_t first, interval, count, room;
 };
 
 uint64_t now() {
@@ -80,15 +81,16 @@ PM(Disable, delete p->pPmSamplingObject)
 PM(SetConfig, p->pPmSamplingObject->interval = p->samplingInterval)
 PM(Start, p->pPmSamplingObject->next = now())
 PM(Stop, p->pPmSamplingObject->end = now())
-PM(GetCounterDataSize, p->counterDataSize = sizeof(Image))
+PM(GetCounterDataSize, p->counterDataSize = sizeof(Image); p->pPmSamplingObject->room = p->maxSamples)
 PM(DecodeData,
    auto &pm = *p->pPmSamplingObject;
-   const uint64_t due = ((pm.end ? pm.end : now()) - pm.next) / pm.interval, count = std::min<uint64_t>(due, 64);
-   *reinterpret_cast<Image *>(p->pCounterDataImage) = {pm.next, pm.interval, count};
-   pm.next += count * pm.interval;
+   const uint64_t due = ((pm.end ? pm.end : now()) - pm.next) / pm.interval, count = std::min(due, image(p->pCounterDataImage).room);
+   *reinterpret_cast<Image *>(p->pCounterDataImage) = {pm.next, pm.interval, count, 0};
+   pm.next += due * pm.interval;
    p->decodeStopReason = count < due ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS)
 PM(GetCounterDataInfo, p->numCompletedSamples = image(p->pCounterDataImage).count)
-FUNCTION(cuptiPmSamplingCounterDataImageInitialize, CUpti_PmSampling_CounterDataImage_Initialize_Params)
+FUNCTION(cuptiPmSamplingCounterDataImageInitialize, CUpti_PmSampling_CounterDataImage_Initialize_Params,
+         *reinterpret_cast<Image *>(p->pCounterData) = {0, 0, 0, p->pPmSamplingObject->room})
 FUNCTION(cuptiPmSamplingCounterDataGetSampleInfo, CUpti_PmSampling_CounterData_GetSampleInfo_Params,
          const Image &data = image(p->pCounterDataImage);
          p->startTimestamp = data.first + p->sampleIndex * data.interval;

@@ -43,11 +43,16 @@ nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request) {
     return NVML_SUCCESS;
 }
 
-/* GPU 1 has the process that STAND_IN_GPU_PROCESS names, with a mebibyte. */
+/* GPU 1 has the process that STAND_IN_GPU_PROCESS names, with a mebibyte. With
+ * STAND_IN_PROCESS_LEAVES set, it is away for the second look. */
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
                                                      nvmlProcessInfo_t *processes) {
+    static unsigned looks;
     const char *pid = device->index == 1 ? getenv("STAND_IN_GPU_PROCESS") : NULL;
     const unsigned room = *count;
+    if (pid && room == 0 && ++looks == 2 && getenv("STAND_IN_PROCESS_LEAVES")) {
+        pid = NULL;
+    }
     *count = pid != NULL;
     if (pid && room > 0) {
         *processes = (nvmlProcessInfo_t){.pid = strtoul(pid, NULL, 10), .usedGpuMemory = 1 << 20};

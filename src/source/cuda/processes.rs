@@ -2,6 +2,7 @@
 
 use nvml_wrapper::Device;
 use nvml_wrapper::enums::device::UsedGpuMemory;
+use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 use rustc_hash::FxHashMap;
 
 use super::gpus::Gpu;
@@ -13,48 +14,42 @@ use crate::spool::Sink;
 #[derive(Default)]
 pub struct Processes {
     set: Option<MetricSetId>,
-    /// By pid: its track, and the bytes that were last written there.
-    present: FxHashMap<u32, (TrackId, Option<u64>)>,
+    /// By pid. A process keeps its track when it leaves and comes back.
+    tracks: FxHashMap<u32, TrackId>,
+    /// By pid: the bytes that were last written.
+    present: FxHashMap<u32, u64>,
 }
 
 impl Processes {
     /// A driver that does not tell leaves the trace without processes.
     pub fn look(&mut self, gpu: &Gpu, device: &Device<'_>, sink: &mut Sink) {
         let (Ok(found), time) = (device.running_compute_processes(), Time::now()) else { return };
-        let mut write = |sink: &mut Sink, track, bytes: u64| {
+        let mut write = |sink: &mut Sink, pid, bytes: u64| {
             let description = "Device memory of the process; 0 once it has left, and -1 if unknown";
             let metric =
                 || [Metric::new("cuda::process_memory", "B", description, MetricKind::State)];
             let set = *self.set.get_or_insert_with(|| sink.metric_set(metric()));
+            let track = *self.tracks.entry(pid).or_insert_with(|| {
+                sink.track(format!("metrics for {} process {pid}", gpu.name), Owner::Device(gpu.id))
+            });
             sink.event(time, Event::Metric { track, set, values: [bytes][..].into() });
         };
-        for (_, (track, _)) in self.present.extract_if(|&pid, _| found.iter().all(|p| p.pid != pid))
-        {
-            write(sink, track, 0);
+        for (pid, _) in self.present.extract_if(|&pid, _| found.iter().all(|it| it.pid != pid)) {
+            write(sink, pid, 0);
         }
-        for process in found {
-            let (track, last) = self.present.entry(process.pid).or_insert_with(|| {
-                let pid = process.pid;
-                let name = procfs::stat(Tid(pid)).map_or("<unknown>".into(), |stat| stat.name);
-                sink.define(Definition::DeviceProperty(
-                    gpu.id,
-                    format!("CUDA::PROCESS_{pid}"),
-                    name,
-                ));
-                (
-                    sink.track(
-                        format!("metrics for {} process {pid}", gpu.name),
-                        Owner::Device(gpu.id),
-                    ),
-                    None,
-                )
-            });
-            let bytes = match process.used_gpu_memory {
+        for ProcessInfo { pid, used_gpu_memory, .. } in found {
+            let bytes = match used_gpu_memory {
                 UsedGpuMemory::Used(bytes) => bytes,
                 UsedGpuMemory::Unavailable => (-1i64).cast_unsigned(),
             };
-            if last.replace(bytes) != Some(bytes) {
-                write(sink, *track, bytes);
+            let last = self.present.insert(pid, bytes);
+            if last.is_none() {
+                let name = procfs::stat(Tid(pid)).map_or("<unknown>".into(), |stat| stat.name);
+                let property = format!("CUDA::PROCESS_{pid}");
+                sink.define(Definition::DeviceProperty(gpu.id, property, name));
+            }
+            if last != Some(bytes) {
+                write(sink, pid, bytes);
             }
         }
     }

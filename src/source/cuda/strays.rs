@@ -21,7 +21,7 @@ pub fn run(command: Pid, sink: &mut Sink, stop: &Stop) {
     let mut programs = FxHashSet::default();
     while ticker.wait(stop, sink) && programs.len() < MOST_NOTICES {
         settled.retain(|(_, process)| process.is_running());
-        for pid in procfs::families([command], Pid(std::process::id())) {
+        for pid in procfs::quick_family(command) {
             if settled.iter().any(|known| known.0 == pid) {
                 continue;
             }

@@ -73,7 +73,11 @@ impl Catalog {
             }
             Definition::Remark(label, text) => self.remarks.push((label, text)),
             Definition::DeviceProperty(id, name, value) => {
-                self.devices.entry(id).and_modify(|device| device.properties.push((name, value)));
+                // Readers refuse a node that has a name twice.
+                self.devices.entry(id).and_modify(|device| {
+                    device.properties.retain(|known| known.0 != name);
+                    device.properties.push((name, value));
+                });
             }
             Definition::MetricSet(id, members) => _ = self.metric_sets.insert(id, members),
         }

@@ -1,7 +1,61 @@
 //! Choosing the metrics of whole GPUs, and who is on them.
 
+use std::thread::sleep;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+
 use super::{vesper, with_cuda};
-use crate::support::{Sandbox, is_root};
+use crate::support::{Sandbox, Vesper, assert_near, freeze, is_root};
+
+/// Holds the recorder up for a second, during the run or at its end. `record` gets the options.
+pub fn check_late_readouts(record: impl Fn(&Sandbox, &str) -> Vesper) {
+    for (microseconds, is_at_end) in [(1000, false), (100, false), (100, true)] {
+        let sandbox = Sandbox::new();
+        let options = format!("--cuda-metric-set sm --cuda-readout-interval {microseconds}us");
+        let mut running = record(&sandbox, &format!("{options} sh -c 'echo; read _'")).start();
+        running.read_line();
+        sleep(Duration::from_millis(300));
+        let recorder = running.recorder();
+        freeze(recorder);
+        if is_at_end {
+            running.write_line("");
+        }
+        sleep(Duration::from_secs(1));
+        kill(recorder, Signal::SIGCONT).unwrap();
+        if !is_at_end {
+            sleep(Duration::from_millis(500));
+            running.write_line("");
+        }
+        running.finish().expect(0, "");
+        let trace = sandbox.trace();
+        let readings = &trace.location("metrics for GPU0").metrics["cuda::sm_active"];
+        let lost: f64 = trace.property("LOST_RECORDS").parse().unwrap();
+        let lost = lost / trace.locations("metrics for GPU").len() as f64;
+        let seconds = (trace.start + trace.length - readings[0].0) as f64 / 1e9;
+        eprintln!("{microseconds} µs: {} readouts and {lost} lost in {seconds} s", readings.len());
+        assert_eq!(lost > 0.0, microseconds == 100);
+        assert_near((readings.len() as f64 + lost) * f64::from(microseconds) / 1e6, seconds, 0.3);
+    }
+}
+
+#[test]
+fn a_late_recorder_keeps_4096_readouts_and_counts_the_rest() {
+    check_late_readouts(vesper);
+}
+
+#[test]
+fn a_process_that_returns_to_a_gpu_is_listed_once() {
+    let sandbox = Sandbox::new();
+    let user = sandbox.command("cat").start();
+    vesper(&sandbox, "sleep 1.7")
+        .env("STAND_IN_GPU_PROCESS", user.pid().to_string())
+        .env("STAND_IN_PROCESS_LEAVES", "1")
+        .succeed();
+    let trace = sandbox.trace();
+    let [track] = trace.locations("metrics for GPU1 process")[..] else { panic!("not one track") };
+    assert_eq!(track.values("cuda::process_memory"), [1_048_576.0, 0.0, 1_048_576.0]);
+}
 
 #[test]
 fn metrics_are_added_listed_and_refused_by_name() {

@@ -1,7 +1,7 @@
 //! `--cuda`, against stand-ins for the driver, CUPTI and NVML.
 
 mod guest;
-mod metrics;
+pub mod metrics;
 pub mod origins;
 
 use std::path::Path;

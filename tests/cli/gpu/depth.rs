@@ -61,6 +61,23 @@ fn work_has_its_call_its_stack_and_its_range() {
 }
 
 #[test]
+fn a_capture_range_gives_exactly_its_phase() {
+    let gpu = gpu();
+    skip_unless!(gpu.is_some(), "a GPU");
+    let sandbox = Sandbox::new();
+    depth(&sandbox, "--capture-range solve --cuda-counters pm", "phases").succeed();
+    let trace = sandbox.trace();
+    trace.assert_whole();
+    let grids: Vec<_> =
+        trace.spans("spin").iter().map(|span| span.attributes["cuda::grid_x"]).collect();
+    assert_eq!(grids, [2; 20]);
+    let solve = trace.spans("solve")[0];
+    let readings = &trace.location("metrics for GPU0").metrics["cuda::sm_active"];
+    assert!(readings.iter().all(|(time, _)| (solve.start..=solve.end).contains(time)));
+    assert_near(readings.len() as f64, (solve.end - solve.start) as f64 / 1e6, 2.0);
+}
+
+#[test]
 fn pytorchs_kernels_hang_below_their_python_functions() {
     let gpu = gpu();
     skip_unless!(gpu.is_some(), "a GPU");

@@ -6,6 +6,7 @@ mod sms;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::cuda::metrics::check_late_readouts;
 use crate::support::card::Card;
 use crate::support::daemon::State;
 use crate::support::{Outcome, Sandbox, Span, Trace, assert_near, build};
@@ -98,6 +99,13 @@ fn five_spinning_blocks_read_as_five_sms() {
         assert!(sensors.values("cuda::power").iter().all(|watts| (20.0..1500.0).contains(watts)));
         assert_eq!(sensors.metrics.len(), 6);
     }
+}
+
+#[test]
+fn a_late_recorder_keeps_4096_readouts_and_counts_the_rest() {
+    let gpu = gpu();
+    skip_unless!(gpu.is_some(), "a GPU");
+    check_late_readouts(|sandbox, words| sandbox.vesper(&format!("--cuda -o t {words}")));
 }
 
 #[test]

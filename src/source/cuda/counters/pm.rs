@@ -19,7 +19,9 @@ use crate::source::cuda::gpus::Gpu;
 use crate::source::{Stop, Ticker};
 use crate::spool::Sink;
 
-const DECODE_INTERVAL: Duration = Duration::from_millis(100);
+/// Each call to decode costs some 2 ms, so it waits for this many samples, or this long.
+const DECODE_SAMPLES: u64 = 250;
+const DECODE_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
 enum Scale {
@@ -137,7 +139,8 @@ impl Profiler {
                 missing.join(", ")
             ));
         }
-        Ok(Box::new(Pm { sampler, metrics, interval: clock::nanoseconds(wishes.interval) }))
+        let interval = clock::nanoseconds(wishes.interval);
+        Ok(Box::new(Pm { sampler, metrics, interval, last_end: None }))
     }
 }
 
@@ -156,6 +159,8 @@ struct Pm {
     sampler: Sampler,
     metrics: Vec<(Scale, Metric)>,
     interval: u64,
+    /// In real time.
+    last_end: Option<u64>,
 }
 
 impl Reader for Pm {
@@ -164,36 +169,47 @@ impl Reader for Pm {
     }
 
     fn run(mut self: Box<Self>, rows: &Rows, sink: &mut Sink, stop: &Stop) -> Result<()> {
-        let (mut ticker, mut goes_on) = (Ticker::new(DECODE_INTERVAL), true);
-        let (mut bits, mut last_end) = (Vec::new(), None);
-        while goes_on {
-            goes_on = ticker.wait(stop, sink) && !rows.is_revoked();
-            if !goes_on {
-                self.sampler.stop()?;
-            }
-            // Samples are stamped in real time, which is steered, so it is compared anew each time.
-            let clock = Reading::now();
-            self.sampler.decode(|Sample { start, end, values }| {
-                let (time, seconds) = (clock.time_of(end), end.saturating_sub(start) as f64 / 1e9);
-                let Some(last_end) = last_end.replace(end) else {
-                    // The first sample reaches back to whenever the counters were last reset.
-                    return;
-                };
-                sink.lost(time, &rows.gpu, start.saturating_sub(last_end) / self.interval);
-                bits.clear();
-                bits.extend(values.iter().zip(&self.metrics).map(
-                    |(value, (scale, _))| match scale {
-                        Scale::AsIs => value.to_bits(),
-                        Scale::Percent => (value / 100.0).to_bits(),
-                        Scale::PerSecond => (value / seconds).to_bits(),
-                    },
-                ));
-                match bits.iter().all(|&bits| f64::from_bits(bits).is_finite()) {
-                    true => rows.write(sink, time, &bits),
-                    false => sink.lost(time, &rows.gpu, 1),
-                }
-            })?;
+        let batch = Duration::from_nanos(self.interval.saturating_mul(DECODE_SAMPLES));
+        let mut ticker = Ticker::new(batch.min(DECODE_INTERVAL));
+        while ticker.wait(stop, sink) && !rows.is_revoked() {
+            self.decode(rows, sink)?;
+            sink.flush();
+        }
+        self.sampler.stop()?;
+        let stopped = Reading::now();
+        if !self.decode(rows, sink)? {
+            // No later sample will show this gap.
+            let gap = self
+                .last_end
+                .map_or(0, |end| stopped.time.0.saturating_sub(stopped.time_of(end).0));
+            sink.lost(stopped.time, &rows.gpu, gap / self.interval);
         }
         Ok(())
+    }
+}
+
+impl Pm {
+    /// Writes the samples that have come. False if the last ones were dropped.
+    fn decode(&mut self, rows: &Rows, sink: &mut Sink) -> Result<bool, Error> {
+        // Samples are stamped in real time, which is steered, so it is compared anew each time.
+        let (clock, mut bits) = (Reading::now(), Vec::new());
+        self.sampler.decode(|Sample { start, end, values }| {
+            let (time, seconds) = (clock.time_of(end), end.saturating_sub(start) as f64 / 1e9);
+            let Some(last_end) = self.last_end.replace(end) else {
+                // The first sample reaches back to whenever the counters were last reset.
+                return;
+            };
+            sink.lost(time, &rows.gpu, start.saturating_sub(last_end) / self.interval);
+            bits.clear();
+            bits.extend(values.iter().zip(&self.metrics).map(|(value, (scale, _))| match scale {
+                Scale::AsIs => value.to_bits(),
+                Scale::Percent => (value / 100.0).to_bits(),
+                Scale::PerSecond => (value / seconds).to_bits(),
+            }));
+            match bits.iter().all(|&bits| f64::from_bits(bits).is_finite()) {
+                true => rows.write(sink, time, &bits),
+                false => sink.lost(time, &rows.gpu, 1),
+            }
+        })
     }
 }

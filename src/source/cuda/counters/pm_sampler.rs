@@ -2,7 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use std::time::Duration;
+use std::mem;
+use std::time::{Duration, Instant};
 
 use cupti_sys::Error;
 use cupti_sys::cupti::*;
@@ -11,8 +12,9 @@ use super::pm_config::{Configuration, request};
 use crate::clock;
 
 const HARDWARE_BUFFER_LEN: usize = 64 << 20;
-/// Samples that are decoded at a time.
-const BATCH: u32 = 256;
+/// In samples, of which each takes up to 24 KiB with the default metrics.
+const LEAST_ROOM: u32 = 192;
+const MOST_ROOM: u32 = 4096;
 
 pub struct Sample<'a> {
     /// Nanoseconds of real time.
@@ -25,7 +27,12 @@ pub struct Sample<'a> {
 pub struct Sampler {
     configuration: Configuration,
     object: *mut CUpti_PmSampling_Object,
+    /// The least time between two samples.
+    spacing: Duration,
+    decoded: Instant,
     data: Vec<u8>,
+    /// How many samples fit in `data`.
+    room: u32,
     values: Vec<f64>,
 }
 
@@ -44,7 +51,15 @@ impl Sampler {
             let object = request!(cupti, cuptiPmSamplingEnable,
                 CUpti_PmSampling_Enable_Params { deviceIndex: device } up to pPmSamplingObject)?
             .pPmSamplingObject;
-            let mut this = Self { configuration, object, data: Vec::new(), values: Vec::new() };
+            let mut this = Self {
+                configuration,
+                object,
+                spacing: interval,
+                decoded: Instant::now(),
+                data: Vec::new(),
+                room: 0,
+                values: Vec::new(),
+            };
             let configure = |trigger| {
                 request!(cupti, cuptiPmSamplingSetConfig, CUpti_PmSampling_SetConfig_Params {
                 pPmSamplingObject: object,
@@ -55,17 +70,12 @@ impl Sampler {
                 triggerMode: trigger,
             } up to hwBufferAppendMode)
             };
-            // Turing and GA100 can only count cycles of a clock near 1 GHz. Samples tell their times.
-            configure(CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL)
-                .or_else(|_| configure(CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL))?;
-            let size = request!(cupti, cuptiPmSamplingGetCounterDataSize, CUpti_PmSampling_GetCounterDataSize_Params {
-                pPmSamplingObject: object,
-                pMetricNames: this.configuration.names.as_mut_ptr(),
-                numMetrics: this.configuration.names.len(),
-                maxSamples: BATCH,
-            } up to counterDataSize)?;
-            this.data.resize(size.counterDataSize, 0);
-            this.clear()?;
+            if configure(CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL).is_err() {
+                // Turing and GA100 only count cycles, at up to 2 GHz. Samples tell their times.
+                configure(CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL)?;
+                this.spacing /= 2;
+            }
+            this.make_room(LEAST_ROOM)?;
             request!(cupti, cuptiPmSamplingStart, CUpti_PmSampling_Start_Params { pPmSamplingObject: object } up to pPmSamplingObject)?;
             Ok(this)
         }
@@ -79,45 +89,50 @@ impl Sampler {
         }
     }
 
-    /// Visits the samples that the GPU has taken since the last call.
-    pub fn decode(&mut self, mut visit: impl FnMut(Sample<'_>)) -> Result<(), Error> {
+    /// Visits the samples that the GPU has taken since the last call. False if not all fitted.
+    pub fn decode(&mut self, mut visit: impl FnMut(Sample<'_>)) -> Result<bool, Error> {
+        // CUPTI drops what does not fit, but room takes time to clear. So there is room for what
+        // has come, and for what comes if the driver keeps us waiting.
+        let age = mem::replace(&mut self.decoded, Instant::now()).elapsed();
+        let expected = age.div_duration_f64(self.spacing) as u32;
+        self.make_room((expected.min(MOST_ROOM - LEAST_ROOM) + LEAST_ROOM).next_multiple_of(128))?;
         let (cupti, object, len) = (self.configuration.cupti, self.object, self.data.len());
-        loop {
-            // SAFETY: the object is live, and the data comes with its length.
-            let reason = unsafe {
-                let decoded = request!(cupti, cuptiPmSamplingDecodeData, CUpti_PmSampling_DecodeData_Params {
-                    pPmSamplingObject: object, pCounterDataImage: self.data.as_mut_ptr(), counterDataImageSize: len,
-                } up to overflow)?;
-                let info = request!(cupti, cuptiPmSamplingGetCounterDataInfo, CUpti_PmSampling_GetCounterDataInfo_Params {
-                    pCounterDataImage: self.data.as_ptr(), counterDataImageSize: len,
-                } up to numCompletedSamples)?;
-                for index in 0..info.numCompletedSamples {
-                    let times = request!(cupti, cuptiPmSamplingCounterDataGetSampleInfo, CUpti_PmSampling_CounterData_GetSampleInfo_Params {
-                        pPmSamplingObject: object, pCounterDataImage: self.data.as_ptr(), counterDataImageSize: len, sampleIndex: index,
-                    } up to endTimestamp)?;
-                    self.configuration.evaluate(&self.data, index, &mut self.values)?;
-                    visit(Sample {
-                        start: times.startTimestamp,
-                        end: times.endTimestamp,
-                        values: &self.values,
-                    });
-                }
-                decoded.decodeStopReason
-            };
-            self.clear()?;
-            if reason != CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL {
-                return Ok(());
+        // SAFETY: the object is live, and the data comes with its length.
+        unsafe {
+            request!(cupti, cuptiPmSamplingCounterDataImageInitialize, CUpti_PmSampling_CounterDataImage_Initialize_Params {
+                pPmSamplingObject: object, counterDataSize: len, pCounterData: self.data.as_mut_ptr(),
+            } up to pCounterData)?;
+            let decoded = request!(cupti, cuptiPmSamplingDecodeData, CUpti_PmSampling_DecodeData_Params {
+                pPmSamplingObject: object, pCounterDataImage: self.data.as_mut_ptr(), counterDataImageSize: len,
+            } up to overflow)?;
+            let info = request!(cupti, cuptiPmSamplingGetCounterDataInfo, CUpti_PmSampling_GetCounterDataInfo_Params {
+                pCounterDataImage: self.data.as_ptr(), counterDataImageSize: len,
+            } up to numCompletedSamples)?;
+            for index in 0..info.numCompletedSamples {
+                let times = request!(cupti, cuptiPmSamplingCounterDataGetSampleInfo, CUpti_PmSampling_CounterData_GetSampleInfo_Params {
+                    pPmSamplingObject: object, pCounterDataImage: self.data.as_ptr(), counterDataImageSize: len, sampleIndex: index,
+                } up to endTimestamp)?;
+                self.configuration.evaluate(&self.data, index, &mut self.values)?;
+                let (start, end) = (times.startTimestamp, times.endTimestamp);
+                visit(Sample { start, end, values: &self.values });
             }
+            Ok(decoded.decodeStopReason != CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL)
         }
     }
 
-    fn clear(&mut self) -> Result<(), Error> {
-        // SAFETY: the object is live, and the data comes with its length.
-        unsafe {
-            request!(self.configuration.cupti, cuptiPmSamplingCounterDataImageInitialize, CUpti_PmSampling_CounterDataImage_Initialize_Params {
-                pPmSamplingObject: self.object, counterDataSize: self.data.len(), pCounterData: self.data.as_mut_ptr(),
-            } up to pCounterData).map(drop)
+    fn make_room(&mut self, samples: u32) -> Result<(), Error> {
+        if mem::replace(&mut self.room, samples) == samples {
+            return Ok(());
         }
+        let Configuration { cupti, names, .. } = &mut self.configuration;
+        // SAFETY: the object is live, and the names come with their number.
+        let size = unsafe {
+            request!(cupti, cuptiPmSamplingGetCounterDataSize, CUpti_PmSampling_GetCounterDataSize_Params {
+                pPmSamplingObject: self.object, pMetricNames: names.as_mut_ptr(), numMetrics: names.len(), maxSamples: samples,
+            } up to counterDataSize)?
+        };
+        self.data = vec![0; size.counterDataSize];
+        Ok(())
     }
 }
 
