@@ -1,4 +1,4 @@
-"""loads.py SECONDS gemm|train...: repeats each load, and prints a round's mean microseconds."""
+"""loads.py SECONDS gemm|train|train-64...: prints the mean microseconds of a round of each."""
 
 import sys
 import time
@@ -12,11 +12,11 @@ def gemm() -> Callable[[], object]:
     return lambda: matrix @ matrix
 
 
-def train() -> Callable[[], object]:
+def train(sequences: int = 32) -> Callable[[], object]:
     with torch.device("cuda"):
         layer = torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True)
         model = torch.nn.TransformerEncoder(layer, 6).bfloat16()
-        batch = torch.randn(32, 512, 1024, dtype=torch.bfloat16)
+        batch = torch.randn(sequences, 512, 1024, dtype=torch.bfloat16)
     optimizer = torch.optim.AdamW(model.parameters())
 
     def step() -> None:
@@ -41,5 +41,11 @@ def measure(run: Callable[[], object], seconds: float) -> float:
     return (time.perf_counter() - start) * 1e6 / rounds
 
 
+LOADS: dict[str, Callable[[], Callable[[], object]]] = {
+    "gemm": gemm,
+    "train": train,
+    # A slow host cannot launch `train` as fast as the GPU runs it. This keeps the GPU the limit.
+    "train-64": lambda: train(64),
+}
 for name in sys.argv[2:]:
-    print(measure({"gemm": gemm, "train": train}[name](), float(sys.argv[1])))
+    print(measure(LOADS[name](), float(sys.argv[1])))

@@ -24,6 +24,8 @@ NSYS = [os.environ.get("NSYS", "nsys"), "profile", "-t", "cuda", "-f", "true", "
 ROUNDS = int(os.environ.get("ROUNDS", 3))
 SECONDS = os.environ.get("SECONDS_PER_LOAD", "1")
 PATIENCE = 40 + 5 * float(SECONDS)
+# Nsight Systems has been seen to wait for ever after a PyTorch program.
+LONGEST_FINISH = 10 + 4 * float(SECONDS)
 HERE = Path(__file__).parent
 WORK = Path(tempfile.mkdtemp())
 TRACE = str(WORK / "trace")
@@ -40,7 +42,7 @@ MODES = {
 }
 PROGRAMS = [
     ([LOADS, SECONDS], ["launch", "spin", "axpy"]),
-    ([sys.executable, str(HERE / "loads.py"), SECONDS], ["gemm", "train"]),
+    ([sys.executable, str(HERE / "loads.py"), SECONDS], ["gemm", "train", "train-64"]),
 ]
 
 
@@ -48,12 +50,15 @@ def run_to_end(command: list[str]) -> tuple[str, float]:
     """The output, and when it ended by itself. A tool's daemon would keep a pipe open."""
     with (WORK / "output").open("w") as file:
         process = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
-    try:
-        process.wait(PATIENCE)
-    except subprocess.TimeoutExpired:
-        os.killpg(process.pid, signal.SIGKILL)
-        print(f"{command[0]} did not end in {PATIENCE} s", file=sys.stderr)
-        return (WORK / "output").read_text(), math.nan
+    deadline = time.time() + PATIENCE
+    while process.poll() is None:
+        time.sleep(0.02)
+        for stamp in re.findall(r"^\d{10}\.\d{9}$", (WORK / "output").read_text(), re.MULTILINE):
+            deadline = float(stamp) + LONGEST_FINISH
+        if time.time() > deadline:
+            os.killpg(process.pid, signal.SIGKILL)
+            print(f"{command[0]} did not end", file=sys.stderr)
+            return (WORK / "output").read_text(), math.nan
     return (WORK / "output").read_text(), time.time()
 
 
@@ -112,8 +117,7 @@ def cpu_by_thread(process: Path) -> dict[str, float]:
     seconds = {}
     for task in (process / "task").iterdir():
         name = f"{(task / 'comm').read_text().strip()} ({task.name})"
-        ticks = (task / "stat").read_text().rpartition(")")[2].split()[11:13]
-        seconds[name] = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        seconds[name] = int((task / "schedstat").read_text().split()[0]) / 1e9
     return seconds
 
 
@@ -155,6 +159,7 @@ def ten_million_kernels() -> None:
 def main() -> None:
     wanted = sys.argv[1:] or [*MODES, "recorder", "flat"]
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
+    print(*re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1], flush=True)
     subprocess.run(["nvcc", "-O2", "-arch=native", HERE / "loads.cu", "-o", LOADS], check=True)
     if modes := [mode for mode in wanted if mode in MODES or mode.startswith("-")]:
         known = [load for _, loads in PROGRAMS for load in loads]

@@ -1,7 +1,8 @@
 // Stands in for CUPTI's PM sampling. On device n, 25 + 50 n percent of the SMs are active, and
 // memory is read at 2 GB/s. The second device cannot count PCIe writes in the same pass.
 // Both have `lts__t_sectors.sum`, which is 7, and `slow__two.sum`, which needs a pass of its own.
-// Like the real one, it drops the samples that do not fit the image.
+// Like the real one, it drops the samples that do not fit the image, and fails for good once
+// 16,000 are waiting.
 // With STAND_IN_PM_FORBIDDEN set, the counters are for administrators.
 #include <cstdlib>
 #include <ctime>
@@ -85,6 +86,7 @@ PM(GetCounterDataSize, p->counterDataSize = sizeof(Image); p->pPmSamplingObject-
 PM(DecodeData,
    auto &pm = *p->pPmSamplingObject;
    const uint64_t due = ((pm.end ? pm.end : now()) - pm.next) / pm.interval, count = std::min(due, image(p->pCounterDataImage).room);
+   if (due > 16000) { return CUPTI_ERROR_OUT_OF_MEMORY; }
    *reinterpret_cast<Image *>(p->pCounterDataImage) = {pm.next, pm.interval, count, 0};
    pm.next += due * pm.interval;
    p->decodeStopReason = count < due ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS)

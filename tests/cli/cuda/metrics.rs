@@ -8,9 +8,11 @@ use nix::sys::signal::{Signal, kill};
 use super::{vesper, with_cuda};
 use crate::support::{Sandbox, Vesper, assert_near, freeze, is_root};
 
-/// Holds the recorder up for a second, during the run or at its end. `record` gets the options.
+/// Holds the recorder up for some seconds, during the run or at its end. `record` gets the options.
 pub fn check_late_readouts(record: impl Fn(&Sandbox, &str) -> Vesper) {
-    for (microseconds, is_at_end) in [(1000, false), (100, false), (100, true)] {
+    for (microseconds, seconds, is_at_end) in
+        [(1000, 1, false), (100, 1, false), (100, 1, true), (100, 4, false)]
+    {
         let sandbox = Sandbox::new();
         let options = format!("--cuda-metric-set sm --cuda-readout-interval {microseconds}us");
         let mut running = record(&sandbox, &format!("{options} sh -c 'echo; read _'")).start();
@@ -21,18 +23,21 @@ pub fn check_late_readouts(record: impl Fn(&Sandbox, &str) -> Vesper) {
         if is_at_end {
             running.write_line("");
         }
-        sleep(Duration::from_secs(1));
+        sleep(Duration::from_secs(seconds));
         kill(recorder, Signal::SIGCONT).unwrap();
         if !is_at_end {
-            sleep(Duration::from_millis(500));
+            sleep(Duration::from_secs(1));
             running.write_line("");
         }
-        running.finish().expect(0, "");
+        let falls_behind = microseconds == 100 && !is_at_end;
+        running.finish().expect(0, if falls_behind { "fell behind" } else { "" });
         let trace = sandbox.trace();
         let readings = &trace.location("metrics for GPU0").metrics["cuda::sm_active"];
         let lost: f64 = trace.property("LOST_RECORDS").parse().unwrap();
         let lost = lost / trace.locations("metrics for GPU").len() as f64;
-        let seconds = (trace.start + trace.length - readings[0].0) as f64 / 1e9;
+        let end = trace.start + trace.length;
+        assert!(is_at_end || readings[readings.len() - 1].0 > end - 500_000_000);
+        let seconds = (end - readings[0].0) as f64 / 1e9;
         eprintln!("{microseconds} µs: {} readouts and {lost} lost in {seconds} s", readings.len());
         assert_eq!(lost > 0.0, microseconds == 100);
         assert_near((readings.len() as f64 + lost) * f64::from(microseconds) / 1e6, seconds, 0.3);
@@ -40,7 +45,7 @@ pub fn check_late_readouts(record: impl Fn(&Sandbox, &str) -> Vesper) {
 }
 
 #[test]
-fn a_late_recorder_keeps_4096_readouts_and_counts_the_rest() {
+fn a_late_recorder_keeps_or_counts_each_readout_and_goes_on() {
     check_late_readouts(vesper);
 }
 

@@ -102,7 +102,7 @@ fn five_spinning_blocks_read_as_five_sms() {
 }
 
 #[test]
-fn a_late_recorder_keeps_4096_readouts_and_counts_the_rest() {
+fn a_late_recorder_keeps_or_counts_each_readout_and_goes_on() {
     let gpu = gpu();
     skip_unless!(gpu.is_some(), "a GPU");
     check_late_readouts(|sandbox, words| sandbox.vesper(&format!("--cuda -o t {words}")));

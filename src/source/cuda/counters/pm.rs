@@ -1,6 +1,7 @@
 //! CUPTI's PM sampling: the GPU samples its own counters, over the work of all processes.
 
 use std::ffi::{CStr, CString};
+use std::mem;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -9,7 +10,7 @@ use cupti_sys::cupti::{CUPTI_ERROR_INSUFFICIENT_PRIVILEGES, Cupti};
 use cupti_sys::driver::Driver;
 
 use super::pm_config::{self, Chip, Configuration};
-use super::pm_sampler::{Sample, Sampler};
+use super::pm_sampler::{Decoded, Sample, Sampler};
 use super::{
     Label, MetricSet, PCIE_READ, PCIE_WRITE, Reader, Rows, SM_ACTIVE, TENSOR_ACTIVE, Wishes, mean,
 };
@@ -140,7 +141,13 @@ impl Profiler {
             ));
         }
         let interval = clock::nanoseconds(wishes.interval);
-        Ok(Box::new(Pm { sampler, metrics, interval, last_end: None }))
+        Ok(Box::new(Pm {
+            sampler,
+            metrics,
+            interval,
+            covered: Reading::now().real,
+            is_first: true,
+        }))
     }
 }
 
@@ -159,8 +166,9 @@ struct Pm {
     sampler: Sampler,
     metrics: Vec<(Scale, Metric)>,
     interval: u64,
-    /// In real time.
-    last_end: Option<u64>,
+    /// The real time up to which samples are written or counted as lost.
+    covered: u64,
+    is_first: bool,
 }
 
 impl Reader for Pm {
@@ -171,34 +179,49 @@ impl Reader for Pm {
     fn run(mut self: Box<Self>, rows: &Rows, sink: &mut Sink, stop: &Stop) -> Result<()> {
         let batch = Duration::from_nanos(self.interval.saturating_mul(DECODE_SAMPLES));
         let mut ticker = Ticker::new(batch.min(DECODE_INTERVAL));
+        let mut has_warned = false;
         while ticker.wait(stop, sink) && !rows.is_revoked() {
-            self.decode(rows, sink)?;
+            let decoded = self.decode(rows, sink)?;
+            if decoded == Decoded::Overflow {
+                self.sampler.restart()?;
+                self.lose_until(Reading::now(), rows, sink);
+            }
+            if decoded != Decoded::All && !mem::replace(&mut has_warned, true) {
+                sink.notice(format_args!(
+                    "the recorder fell behind the readouts of {}; if it was not held up, use a \
+                     longer --cuda-readout-interval, or `--cuda-metric-set sm`",
+                    rows.gpu
+                ));
+            }
             sink.flush();
         }
         self.sampler.stop()?;
         let stopped = Reading::now();
-        if !self.decode(rows, sink)? {
-            // No later sample will show this gap.
-            let gap = self
-                .last_end
-                .map_or(0, |end| stopped.time.0.saturating_sub(stopped.time_of(end).0));
-            sink.lost(stopped.time, &rows.gpu, gap / self.interval);
+        if self.decode(rows, sink)? != Decoded::All {
+            self.lose_until(stopped, rows, sink);
         }
         Ok(())
     }
 }
 
 impl Pm {
-    /// Writes the samples that have come. False if the last ones were dropped.
-    fn decode(&mut self, rows: &Rows, sink: &mut Sink) -> Result<bool, Error> {
+    /// Counts a gap that no later sample will show.
+    fn lose_until(&mut self, end: Reading, rows: &Rows, sink: &mut Sink) {
+        sink.lost(end.time, &rows.gpu, end.real.saturating_sub(self.covered) / self.interval);
+        (self.covered, self.is_first) = (end.real, true);
+    }
+
+    /// Writes the samples that have come.
+    fn decode(&mut self, rows: &Rows, sink: &mut Sink) -> Result<Decoded, Error> {
         // Samples are stamped in real time, which is steered, so it is compared anew each time.
         let (clock, mut bits) = (Reading::now(), Vec::new());
         self.sampler.decode(|Sample { start, end, values }| {
             let (time, seconds) = (clock.time_of(end), end.saturating_sub(start) as f64 / 1e9);
-            let Some(last_end) = self.last_end.replace(end) else {
+            let last_end = mem::replace(&mut self.covered, end);
+            if mem::take(&mut self.is_first) {
                 // The first sample reaches back to whenever the counters were last reset.
                 return;
-            };
+            }
             sink.lost(time, &rows.gpu, start.saturating_sub(last_end) / self.interval);
             bits.clear();
             bits.extend(values.iter().zip(&self.metrics).map(|(value, (scale, _))| match scale {

@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use std::mem;
 use std::time::{Duration, Instant};
+use std::{mem, ptr};
 
 use cupti_sys::Error;
 use cupti_sys::cupti::*;
@@ -13,7 +13,7 @@ use crate::clock;
 
 const HARDWARE_BUFFER_LEN: usize = 64 << 20;
 /// In samples, of which each takes up to 24 KiB with the default metrics.
-const LEAST_ROOM: u32 = 192;
+const LEAST_ROOM: u32 = 96;
 const MOST_ROOM: u32 = 4096;
 
 pub struct Sample<'a> {
@@ -23,12 +23,23 @@ pub struct Sample<'a> {
     pub values: &'a [f64],
 }
 
+#[derive(PartialEq)]
+pub enum Decoded {
+    All,
+    /// The later samples are dropped.
+    Part,
+    /// The GPU's own buffer ran over, and its samples are dropped. It takes a restart to go on.
+    Overflow,
+}
+
 /// Holds the GPU's counters until it is dropped.
 pub struct Sampler {
     configuration: Configuration,
+    device: usize,
+    interval: Duration,
+    /// Turing and GA100 take the interval for cycles, at up to 2 GHz. Samples tell their times.
+    counts_cycles: bool,
     object: *mut CUpti_PmSampling_Object,
-    /// The least time between two samples.
-    spacing: Duration,
     decoded: Instant,
     data: Vec<u8>,
     /// How many samples fit in `data`.
@@ -45,39 +56,47 @@ impl Sampler {
         device: usize,
         interval: Duration,
     ) -> Result<Self, Error> {
-        let cupti = configuration.cupti;
+        let mut this = Self {
+            configuration,
+            device,
+            interval,
+            counts_cycles: false,
+            object: ptr::null_mut(),
+            decoded: Instant::now(),
+            data: Vec::new(),
+            room: 0,
+            values: Vec::new(),
+        };
+        this.restart().map(|()| this)
+    }
+
+    /// Begins with an empty buffer on the GPU.
+    pub fn restart(&mut self) -> Result<(), Error> {
+        self.disable();
+        let cupti = self.configuration.cupti;
         // SAFETY: every pointer comes with its length, and outlives the call that gets it.
         unsafe {
-            let object = request!(cupti, cuptiPmSamplingEnable,
-                CUpti_PmSampling_Enable_Params { deviceIndex: device } up to pPmSamplingObject)?
+            self.object = request!(cupti, cuptiPmSamplingEnable,
+                CUpti_PmSampling_Enable_Params { deviceIndex: self.device } up to pPmSamplingObject)?
             .pPmSamplingObject;
-            let mut this = Self {
-                configuration,
-                object,
-                spacing: interval,
-                decoded: Instant::now(),
-                data: Vec::new(),
-                room: 0,
-                values: Vec::new(),
-            };
             let configure = |trigger| {
                 request!(cupti, cuptiPmSamplingSetConfig, CUpti_PmSampling_SetConfig_Params {
-                pPmSamplingObject: object,
-                configSize: this.configuration.image.len(),
-                pConfig: this.configuration.image.as_ptr(),
+                pPmSamplingObject: self.object,
+                configSize: self.configuration.image.len(),
+                pConfig: self.configuration.image.as_ptr(),
                 hardwareBufferSize: HARDWARE_BUFFER_LEN,
-                samplingInterval: clock::nanoseconds(interval),
+                samplingInterval: clock::nanoseconds(self.interval),
                 triggerMode: trigger,
             } up to hwBufferAppendMode)
             };
             if configure(CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL).is_err() {
-                // Turing and GA100 only count cycles, at up to 2 GHz. Samples tell their times.
                 configure(CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL)?;
-                this.spacing /= 2;
+                self.counts_cycles = true;
             }
-            this.make_room(LEAST_ROOM)?;
-            request!(cupti, cuptiPmSamplingStart, CUpti_PmSampling_Start_Params { pPmSamplingObject: object } up to pPmSamplingObject)?;
-            Ok(this)
+            self.make_room(LEAST_ROOM)?;
+            self.decoded = Instant::now();
+            request!(cupti, cuptiPmSamplingStart,
+                CUpti_PmSampling_Start_Params { pPmSamplingObject: self.object } up to pPmSamplingObject).map(drop)
         }
     }
 
@@ -89,12 +108,13 @@ impl Sampler {
         }
     }
 
-    /// Visits the samples that the GPU has taken since the last call. False if not all fitted.
-    pub fn decode(&mut self, mut visit: impl FnMut(Sample<'_>)) -> Result<bool, Error> {
+    /// Visits the samples that the GPU has taken since the last call.
+    pub fn decode(&mut self, mut visit: impl FnMut(Sample<'_>)) -> Result<Decoded, Error> {
         // CUPTI drops what does not fit, but room takes time to clear. So there is room for what
         // has come, and for what comes if the driver keeps us waiting.
         let age = mem::replace(&mut self.decoded, Instant::now()).elapsed();
-        let expected = age.div_duration_f64(self.spacing) as u32;
+        let spacing = if self.counts_cycles { self.interval / 2 } else { self.interval };
+        let expected = age.div_duration_f64(spacing) as u32;
         self.make_room((expected.min(MOST_ROOM - LEAST_ROOM) + LEAST_ROOM).next_multiple_of(128))?;
         let (cupti, object, len) = (self.configuration.cupti, self.object, self.data.len());
         // SAFETY: the object is live, and the data comes with its length.
@@ -104,7 +124,11 @@ impl Sampler {
             } up to pCounterData)?;
             let decoded = request!(cupti, cuptiPmSamplingDecodeData, CUpti_PmSampling_DecodeData_Params {
                 pPmSamplingObject: object, pCounterDataImage: self.data.as_mut_ptr(), counterDataImageSize: len,
-            } up to overflow)?;
+            } up to overflow);
+            if decoded.as_ref().is_err_and(|error| error.code == Some(CUPTI_ERROR_OUT_OF_MEMORY)) {
+                return Ok(Decoded::Overflow);
+            }
+            let reason = decoded?.decodeStopReason;
             let info = request!(cupti, cuptiPmSamplingGetCounterDataInfo, CUpti_PmSampling_GetCounterDataInfo_Params {
                 pCounterDataImage: self.data.as_ptr(), counterDataImageSize: len,
             } up to numCompletedSamples)?;
@@ -116,7 +140,8 @@ impl Sampler {
                 let (start, end) = (times.startTimestamp, times.endTimestamp);
                 visit(Sample { start, end, values: &self.values });
             }
-            Ok(decoded.decodeStopReason != CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL)
+            let is_full = reason == CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
+            Ok(if is_full { Decoded::Part } else { Decoded::All })
         }
     }
 
@@ -134,14 +159,22 @@ impl Sampler {
         self.data = vec![0; size.counterDataSize];
         Ok(())
     }
+
+    fn disable(&mut self) {
+        let object = mem::replace(&mut self.object, ptr::null_mut());
+        self.room = 0;
+        if !object.is_null() {
+            // SAFETY: the object is ours, and is not used again.
+            let _ = unsafe {
+                request!(self.configuration.cupti, cuptiPmSamplingDisable,
+                    CUpti_PmSampling_Disable_Params { pPmSamplingObject: object } up to pPmSamplingObject)
+            };
+        }
+    }
 }
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        // SAFETY: the object is ours, and is not used again.
-        let _ = unsafe {
-            request!(self.configuration.cupti, cuptiPmSamplingDisable,
-                CUpti_PmSampling_Disable_Params { pPmSamplingObject: self.object } up to pPmSamplingObject)
-        };
+        self.disable();
     }
 }
