@@ -4,6 +4,7 @@
 // Like the real one, it drops the samples that do not fit the image, and fails for good once
 // 16,000 are waiting.
 // With STAND_IN_PM_FORBIDDEN set, the counters are for administrators.
+// STAND_IN_PM_WAIT_MS is how long each decoding waits for the driver.
 #include <cstdlib>
 #include <ctime>
 #include <string>
@@ -12,6 +13,7 @@
 #include <cupti_profiler_host.h>
 #include <cupti_profiler_target.h>
 #include <cupti_target.h>
+#include <unistd.h>
 
 struct CUpti_Profiler_Host_Object {
     int device;
@@ -85,9 +87,11 @@ PM(Stop, p->pPmSamplingObject->end = now())
 PM(GetCounterDataSize, p->counterDataSize = sizeof(Image); p->pPmSamplingObject->room = p->maxSamples)
 PM(DecodeData,
    auto &pm = *p->pPmSamplingObject;
-   const uint64_t due = ((pm.end ? pm.end : now()) - pm.next) / pm.interval, count = std::min(due, image(p->pCounterDataImage).room);
+   if (const char *wait = getenv("STAND_IN_PM_WAIT_MS")) { usleep(1000 * std::stoi(wait)); }
+   auto &data = *reinterpret_cast<Image *>(p->pCounterDataImage);
+   const uint64_t due = ((pm.end ? pm.end : now()) - pm.next) / pm.interval, count = std::min(due, data.room - data.count);
    if (due > 16000) { return CUPTI_ERROR_OUT_OF_MEMORY; }
-   *reinterpret_cast<Image *>(p->pCounterDataImage) = {pm.next, pm.interval, count, 0};
+   data = {data.count ? data.first : pm.next, pm.interval, data.count + count, data.room};
    pm.next += due * pm.interval;
    p->decodeStopReason = count < due ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS)
 PM(GetCounterDataInfo, p->numCompletedSamples = image(p->pCounterDataImage).count)

@@ -50,6 +50,15 @@ fn a_late_recorder_keeps_or_counts_each_readout_and_goes_on() {
 }
 
 #[test]
+fn no_readout_is_lost_while_the_driver_is_busy() {
+    let sandbox = Sandbox::new();
+    vesper(&sandbox, "sleep 2").env("STAND_IN_PM_WAIT_MS", "300").succeed();
+    let trace = sandbox.trace();
+    trace.assert_whole();
+    assert!(trace.location("metrics for GPU0").values("cuda::sm_active").len() >= 1990);
+}
+
+#[test]
 fn a_process_that_returns_to_a_gpu_is_listed_once() {
     let sandbox = Sandbox::new();
     let user = sandbox.command("cat").start();

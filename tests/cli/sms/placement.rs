@@ -43,10 +43,7 @@ impl Gpu {
             .stdout;
         let row = |line: &str| line.split(' ').map(|number| number.parse().unwrap()).collect();
         let trace = sandbox.trace();
-        // PM sampling can stand still while a context is created, which is counted apart.
-        let losses = trace.locations("lost records of ");
-        assert!(losses.iter().all(|lane| lane.name.ends_with("GPU0")), "{:#?}", trace.properties);
-        assert_eq!(trace.property("COMPLETE"), "true");
+        trace.assert_whole();
         (trace, stdout.lines().map(row).collect())
     }
 }

@@ -13,8 +13,10 @@ use crate::clock;
 
 const HARDWARE_BUFFER_LEN: usize = 64 << 20;
 /// In samples, of which each takes up to 24 KiB with the default metrics.
-const LEAST_ROOM: u32 = 96;
-const MOST_ROOM: u32 = 4096;
+const USUAL_ROOM: usize = 1536;
+const MOST_ROOM: usize = 4096;
+/// For what comes while a call waits for the driver, as it does when a program makes a context.
+const SPARE_ROOM: usize = 512;
 
 pub struct Sample<'a> {
     /// Nanoseconds of real time.
@@ -42,8 +44,9 @@ pub struct Sampler {
     object: *mut CUpti_PmSampling_Object,
     decoded: Instant,
     data: Vec<u8>,
-    /// How many samples fit in `data`.
-    room: u32,
+    /// How many samples fit in `data`, and how many it has. Clearing it is costly, so it fills up.
+    room: usize,
+    used: usize,
     values: Vec<f64>,
 }
 
@@ -65,6 +68,7 @@ impl Sampler {
             decoded: Instant::now(),
             data: Vec::new(),
             room: 0,
+            used: 0,
             values: Vec::new(),
         };
         this.restart().map(|()| this)
@@ -93,7 +97,7 @@ impl Sampler {
                 configure(CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL)?;
                 self.counts_cycles = true;
             }
-            self.make_room(LEAST_ROOM)?;
+            self.clear(USUAL_ROOM)?;
             self.decoded = Instant::now();
             request!(cupti, cuptiPmSamplingStart,
                 CUpti_PmSampling_Start_Params { pPmSamplingObject: self.object } up to pPmSamplingObject).map(drop)
@@ -110,18 +114,17 @@ impl Sampler {
 
     /// Visits the samples that the GPU has taken since the last call.
     pub fn decode(&mut self, mut visit: impl FnMut(Sample<'_>)) -> Result<Decoded, Error> {
-        // CUPTI drops what does not fit, but room takes time to clear. So there is room for what
-        // has come, and for what comes if the driver keeps us waiting.
         let age = mem::replace(&mut self.decoded, Instant::now()).elapsed();
         let spacing = if self.counts_cycles { self.interval / 2 } else { self.interval };
-        let expected = age.div_duration_f64(spacing) as u32;
-        self.make_room((expected.min(MOST_ROOM - LEAST_ROOM) + LEAST_ROOM).next_multiple_of(128))?;
+        // CUPTI drops what does not fit.
+        let need =
+            (age.div_duration_f64(spacing) as usize).min(MOST_ROOM - SPARE_ROOM) + SPARE_ROOM;
+        if self.used + need > self.room {
+            self.clear(need.next_multiple_of(SPARE_ROOM).max(USUAL_ROOM))?;
+        }
         let (cupti, object, len) = (self.configuration.cupti, self.object, self.data.len());
         // SAFETY: the object is live, and the data comes with its length.
         unsafe {
-            request!(cupti, cuptiPmSamplingCounterDataImageInitialize, CUpti_PmSampling_CounterDataImage_Initialize_Params {
-                pPmSamplingObject: object, counterDataSize: len, pCounterData: self.data.as_mut_ptr(),
-            } up to pCounterData)?;
             let decoded = request!(cupti, cuptiPmSamplingDecodeData, CUpti_PmSampling_DecodeData_Params {
                 pPmSamplingObject: object, pCounterDataImage: self.data.as_mut_ptr(), counterDataImageSize: len,
             } up to overflow);
@@ -132,7 +135,7 @@ impl Sampler {
             let info = request!(cupti, cuptiPmSamplingGetCounterDataInfo, CUpti_PmSampling_GetCounterDataInfo_Params {
                 pCounterDataImage: self.data.as_ptr(), counterDataImageSize: len,
             } up to numCompletedSamples)?;
-            for index in 0..info.numCompletedSamples {
+            for index in mem::replace(&mut self.used, info.numCompletedSamples)..self.used {
                 let times = request!(cupti, cuptiPmSamplingCounterDataGetSampleInfo, CUpti_PmSampling_CounterData_GetSampleInfo_Params {
                     pPmSamplingObject: object, pCounterDataImage: self.data.as_ptr(), counterDataImageSize: len, sampleIndex: index,
                 } up to endTimestamp)?;
@@ -145,19 +148,22 @@ impl Sampler {
         }
     }
 
-    fn make_room(&mut self, samples: u32) -> Result<(), Error> {
-        if mem::replace(&mut self.room, samples) == samples {
-            return Ok(());
-        }
+    /// Empties `data`, and gives it room for this many samples.
+    fn clear(&mut self, room: usize) -> Result<(), Error> {
         let Configuration { cupti, names, .. } = &mut self.configuration;
-        // SAFETY: the object is live, and the names come with their number.
-        let size = unsafe {
-            request!(cupti, cuptiPmSamplingGetCounterDataSize, CUpti_PmSampling_GetCounterDataSize_Params {
-                pPmSamplingObject: self.object, pMetricNames: names.as_mut_ptr(), numMetrics: names.len(), maxSamples: samples,
-            } up to counterDataSize)?
-        };
-        self.data = vec![0; size.counterDataSize];
-        Ok(())
+        // SAFETY: the object is live, and the names and the data come with their lengths.
+        unsafe {
+            if self.room != room {
+                let size = request!(cupti, cuptiPmSamplingGetCounterDataSize, CUpti_PmSampling_GetCounterDataSize_Params {
+                    pPmSamplingObject: self.object, pMetricNames: names.as_mut_ptr(), numMetrics: names.len(), maxSamples: room as u32,
+                } up to counterDataSize)?;
+                self.data = vec![0; size.counterDataSize];
+            }
+            (self.room, self.used) = (room, 0);
+            request!(cupti, cuptiPmSamplingCounterDataImageInitialize, CUpti_PmSampling_CounterDataImage_Initialize_Params {
+                pPmSamplingObject: self.object, counterDataSize: self.data.len(), pCounterData: self.data.as_mut_ptr(),
+            } up to pCounterData).map(drop)
+        }
     }
 
     fn disable(&mut self) {
