@@ -61,7 +61,7 @@ generate cupti-sys/src/bindings/cupti.rs \
     cupti_pcsampling.h' \
     --dynamic-loading Cupti \
     --allowlist-function "cupti$(any GetVersion GetResultString DeviceGetChipName \
-        'Activity(Enable|Disable|FlushAll|GetNextRecord|GetNumDroppedRecords)' \
+        'Activity(Enable|Disable|FlushAll|GetNextRecord|GetNumDroppedRecords|SetAttribute)' \
         'ActivityRegister(Callbacks|TimestampCallback)' \
         Finalize \
         Subscribe Unsubscribe 'Enable(Domain|Callback)' GetCallbackName GetDeviceId GetCubinCrc \

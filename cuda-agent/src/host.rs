@@ -39,6 +39,9 @@ pub fn origin() -> Origin {
 
 impl Host {
     pub fn new(link: &'static Link) -> Self {
+        if link.settings.with_calls {
+            link.outbox.prefault();
+        }
         let stacks = link.settings.with_stacks.then(|| Stacks::new(&link.outbox));
         Self { link, stacks, is_on: (link.settings.with_calls || link.settings.with_stacks).into() }
     }

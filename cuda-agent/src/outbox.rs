@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use cuda_channel::{MAX_DEFINITIONS, MAX_NAME_LEN, Message, NameKind, Producer};
+use cuda_channel::{Batch, MAX_DEFINITIONS, MAX_NAME_LEN, Message, NameKind, Producer};
 use cupti_sys::driver::Driver;
 use rustc_hash::FxHashMap;
 
@@ -83,6 +83,11 @@ impl Outbox {
         sender.naps = 0;
     }
 
+    /// For where the program's own threads will fill the ring.
+    pub fn prefault(&self) {
+        self.sender().ring.prefault();
+    }
+
     pub fn give_up(&self, reason: &dyn Display) {
         self.fail(reason);
         self.hold_back(false);
@@ -116,6 +121,13 @@ impl Sender {
     pub fn send(&mut self, message: &Message<'_>) {
         if !self.ring.push(message) {
             self.lose(1);
+        }
+    }
+
+    /// The same for many.
+    pub fn send_all(&mut self, batch: &Batch) {
+        if !self.ring.push_all(batch) {
+            self.lose(batch.count());
         }
     }
 

@@ -11,5 +11,5 @@ mod settings;
 
 pub use handover::{Incoming, Listener, connect};
 pub use message::*;
-pub use ring::{Consumer, Corrupt, Producer};
+pub use ring::{Batch, Consumer, Corrupt, Producer};
 pub use settings::*;

@@ -1,5 +1,6 @@
 //! What the agent tells the recorder.
 
+use postcard::fixint::le as fixed;
 use serde::{Deserialize, Serialize};
 
 /// Longer names are cut.
@@ -40,8 +41,19 @@ pub enum Message<'a> {
     Mapping(&'a [u8]),
     /// The next stack, as return addresses from the innermost on. Stacks are numbered from 0.
     Stack { thread: u32, addresses: Vec<u64>, is_whole: bool },
-    /// A call of the runtime or the driver has returned.
-    Call { thread: u32, name: u32, start: u64, nanoseconds: u64, correlation: u32 },
+    /// A call of the runtime or the driver has returned. The program waits while this is encoded,
+    /// and large numbers are quicker at a fixed width.
+    Call {
+        #[serde(with = "fixed")]
+        thread: u32,
+        name: u32,
+        #[serde(with = "fixed")]
+        start: u64,
+        #[serde(with = "fixed")]
+        nanoseconds: u64,
+        #[serde(with = "fixed")]
+        correlation: u32,
+    },
     /// An NVTX range begins. Without an id it is a mark.
     RangeStart { thread: u32, name: u32, time: u64, id: Option<u64> },
     /// It ends, on any thread.

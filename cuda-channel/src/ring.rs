@@ -46,12 +46,49 @@ impl Shared {
         [(start, first), (0, len - first)]
             .map(|(at, len)| (self.0.as_mut_ptr().wrapping_add(HEADER_LEN + at), len))
     }
+
+    fn write(&mut self, bytes: &[u8]) -> bool {
+        let header = self.header();
+        let head = header.head.load(Relaxed);
+        let used = head.wrapping_sub(header.tail.load(Acquire));
+        if used.saturating_add(bytes.len() as u64) > DATA_LEN as u64 {
+            return false;
+        }
+        let mut from = bytes;
+        for (to, len) in self.stretches(head, from.len()) {
+            // SAFETY: the stretch is in the ring's free part, which the reader leaves alone.
+            unsafe { to.copy_from_nonoverlapping(from.as_ptr(), len) };
+            from = &from[len..];
+        }
+        header.head.store(head.wrapping_add(bytes.len() as u64), Release);
+        true
+    }
+}
+
+/// Messages that are encoded already, so that writing them takes one copy.
+#[derive(Default)]
+pub struct Batch {
+    bytes: Vec<u8>,
+    count: u64,
+}
+
+impl Batch {
+    /// Appends a message.
+    pub fn add(&mut self, message: &Message<'_>) {
+        self.bytes =
+            postcard::to_extend(message, std::mem::take(&mut self.bytes)).unwrap_or_default();
+        self.count += 1;
+    }
+
+    /// How many messages it holds.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
 }
 
 /// The agent's end.
 pub struct Producer {
     shared: Shared,
-    bytes: Vec<u8>,
 }
 
 impl Producer {
@@ -68,29 +105,29 @@ impl Producer {
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
         let map = MmapRaw::map_raw(&file)?;
         map.advise(Advice::DontFork)?;
-        Ok((Self { shared: Shared(map), bytes: Vec::new() }, file))
+        Ok((Self { shared: Shared(map) }, file))
+    }
+
+    /// Gets all of the ring's pages now, so that no push waits for one. It needs Linux 5.14.
+    pub fn prefault(&self) {
+        let _ = self.shared.0.advise(Advice::PopulateWrite);
     }
 
     /// Writes a message if there is room for it. It never waits.
     #[must_use]
     pub fn push(&mut self, message: &Message<'_>) -> bool {
-        self.bytes.clear();
-        self.bytes =
-            postcard::to_extend(message, std::mem::take(&mut self.bytes)).unwrap_or_default();
-        let header = self.shared.header();
-        let head = header.head.load(Relaxed);
-        let used = head.wrapping_sub(header.tail.load(Acquire));
-        if used.saturating_add(self.bytes.len() as u64) > DATA_LEN as u64 {
-            return false;
+        // A slice is much the faster to encode into, and only lists and texts need more.
+        match postcard::to_slice(message, &mut [0; 128]) {
+            Ok(bytes) => self.shared.write(bytes),
+            Err(_) => postcard::to_extend(message, Vec::new())
+                .is_ok_and(|bytes| self.shared.write(&bytes)),
         }
-        let mut from = self.bytes.as_slice();
-        for (to, len) in self.shared.stretches(head, from.len()) {
-            // SAFETY: the stretch is in the ring's free part, which the reader leaves alone.
-            unsafe { to.copy_from_nonoverlapping(from.as_ptr(), len) };
-            from = &from[len..];
-        }
-        header.head.store(head.wrapping_add(self.bytes.len() as u64), Release);
-        true
+    }
+
+    /// Writes all of the messages, or none.
+    #[must_use]
+    pub fn push_all(&mut self, batch: &Batch) -> bool {
+        self.shared.write(&batch.bytes)
     }
 
     /// Counts records that never got into the ring.
@@ -218,6 +255,19 @@ mod tests {
             assert!(pushed.iter().sum::<usize>() > DATA_LEN - 40_000);
             assert_eq!(drain(&mut consumer), Ok(pushed));
         }
+    }
+
+    #[test]
+    fn a_batch_goes_in_whole_or_not_at_all() {
+        let (mut producer, file) = Producer::create().unwrap();
+        let (mut consumer, mut batch) = (Consumer::open(&file).unwrap(), Batch::default());
+        let lengths = [DATA_LEN / 5, 3, DATA_LEN / 6];
+        lengths.iter().for_each(|&len| batch.add(&Message::Mapping(&vec![len as u8; len])));
+        for _ in 0..2 {
+            assert_eq!([(); 3].map(|()| producer.push_all(&batch)), [true, true, false]);
+            assert_eq!(drain(&mut consumer), Ok(lengths.repeat(2)));
+        }
+        assert_eq!(batch.count(), 3);
     }
 
     #[test]

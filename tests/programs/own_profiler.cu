@@ -43,6 +43,11 @@ int main(int argc, char **argv) {
         CHECK(cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API,
                                   CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020))
     }
+    uint8_t is_pinned = 1;
+    size_t size = sizeof is_pinned;
+    CHECK(cuptiActivityGetAttribute(CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED, &size,
+                                    &is_pinned))
+    CHECK(is_pinned)
     CHECK(cuptiActivityRegisterCallbacks(lend, take))
     CHECK(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL))
     start = now(CLOCK_REALTIME);

@@ -154,6 +154,16 @@ static void profile(int shares) {
     failed ? abort() : (void)atexit(own_summary);
 }
 
+/* Whether timestamps go to pinned memory: as it is, and as CUPTI tells the program. */
+static void pinning(void) {
+    const int attribute = CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED;
+    const uint8_t *all = dlsym(dlopen(getenv("VESPER_CUPTI"), RTLD_NOW), "stand_in_attributes");
+    uint8_t before = all[attribute], told = 9;
+    size_t size = sizeof told;
+    CUPTI(ActivityGetAttribute)(attribute, &size, &told);
+    printf("%d %d\n", before, told);
+}
+
 /* Overwrites the agent's ring, as a stray pointer might. */
 static void scribble(void) {
     char line[512];
@@ -214,6 +224,8 @@ static void obey(const char *word) {
         create_context();
     } else if (strcmp(word, "profile") == 0 || strcmp(word, "share") == 0) {
         profile(word[0] == 's');
+    } else if (strcmp(word, "pinning") == 0) {
+        pinning();
     } else if (strcmp(word, "scribble") == 0) {
         scribble();
     }

@@ -38,6 +38,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* The first interface knows only the first. */
 static Client clients[2];
 static uint8_t is_shared;
+/* The last byte set for each attribute. They outlast cuptiFinalize. */
+uint8_t stand_in_attributes[32];
 
 static void hand_back(Client *client, Buffer buffer) {
     if (client->complete2) {
@@ -144,6 +146,8 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc c
 CUptiResult cuptiGetTimestamp(uint64_t *timestamp) DOES(*timestamp = clients->timestamp ? clients->timestamp() : 1)
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request, CUpti_BuffersCallbackCompleteFunc complete) DOES(clients->request = request, clients->complete = complete, stand_in_listener = listen)
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) DOES(clients->kinds[kind] = 1)
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) DOES(stand_in_attributes[attribute] = *(uint8_t *)value)
+CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) DOES(*(uint8_t *)value = stand_in_attributes[attribute])
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) DOES(clients->kinds[kind] = 0)
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *dropped) DOES(*dropped = 0)
 

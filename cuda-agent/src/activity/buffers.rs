@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cupti_sys::call;
 use cupti_sys::cupti::*;
 
-use super::records;
+use super::records::Delivery;
 use crate::guest;
 
 const MOST_RECORDS: usize = 512;
@@ -42,6 +42,19 @@ impl Buffers {
     }
 }
 
+/// Has the GPU write its timestamps into the host's memory, or into its own as by default.
+///
+/// From there CUPTI copies them for each buffer, and the program's launches wait for that. Where
+/// memory cannot be pinned, as under confidential computing, the default stays.
+pub fn pin_timestamps(cupti: &Cupti, is_pinned: bool) {
+    let attribute = CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED;
+    let mut value = u8::from(is_pinned);
+    // SAFETY: the value is one byte, as the attribute's is.
+    let _ = unsafe {
+        call!(cupti, cuptiActivitySetAttribute(attribute, &mut 1, (&raw mut value).cast()))
+    };
+}
+
 pub unsafe extern "C" fn lend(buffer: *mut *mut u8, len: *mut usize, max_records: *mut usize) {
     let records = super::current().map_or(MOST_RECORDS, |(_, activity)| {
         activity.buffers.lent.fetch_add(1, Relaxed);
@@ -64,6 +77,7 @@ pub unsafe extern "C" fn take(
         let (cupti, shared) = (activity.cupti, activity.shared.get());
         agent.outbox.tell_devices(agent.driver);
         let (mut record, mut dropped, mut count) = (ptr::null_mut(), 0, 0);
+        let mut delivery = Delivery::new(activity);
         // SAFETY: the buffer holds `len` bytes of records, of a version that `Cupti::load` knows.
         unsafe {
             match shared {
@@ -81,15 +95,11 @@ pub unsafe extern "C" fn take(
                 None => own_next(buffer, len, record),
             };
             while len > 0 && next(&mut record) == CUPTI_SUCCESS {
-                // The program's threads want the lock too, so it is not held for long.
-                let mut sender = agent.outbox.sender();
-                if records::forward(record, activity, &mut sender).is_none() {
-                    sender.lose(1);
-                }
+                delivery.add(record);
                 count += 1;
             }
         }
-        agent.outbox.sender().lose(dropped as u64);
+        delivery.send(dropped as u64);
         activity.buffers.recent.fetch_add(count, Relaxed);
         activity.buffers.lent.fetch_sub(1, Relaxed);
         Some(())

@@ -126,6 +126,7 @@ impl Activity {
                 settings,
             )?;
         }
+        buffers::pin_timestamps(cupti, true);
         // SAFETY: the callbacks stay valid for the life of the process.
         unsafe {
             call!(cupti, cuptiActivityRegisterTimestampCallback(Some(guest::now)))?;
@@ -199,6 +200,7 @@ impl Activity {
         }
         let was_recording = state.is_recording;
         self.end_recording(&mut state, LAST_CALL);
+        buffers::pin_timestamps(self.cupti, false);
         let subscriber = state.subscriber.map_or_else(|| callbacks::subscribe(self.cupti), Ok);
         if let Err(error) = subscriber.and_then(|it| callbacks::finalize(self.cupti, driver, it)) {
             self.link.outbox.fail(&error);

@@ -23,12 +23,12 @@ macro_rules! wires {
 }
 
 /// CUPTI calls none of these by itself. The last is one that the agent may need.
-const WIRES: [(&CStr, Function); 13] = wires![
+const WIRES: [(&CStr, Function); 14] = wires![
     0 c"cuptiSubscribe", 1 c"cuptiSubscribe_v2", 2 c"cuptiActivityRegisterCallbacks",
     3 c"cuptiActivityRegisterTimestampCallback", 4 c"cuptiActivityEnable",
     5 c"cuptiActivityEnableContext", 6 c"cuptiActivityEnableAndDump", 7 c"cuptiActivitySetAttribute",
     8 c"cuptiActivitySetAttribute_v2", 9 c"cuptiActivityGetAttribute_v2", 10 c"cuptiSetThreadIdType",
-    11 c"cuptiProfilerInitialize", 12 c"cuptiPCSamplingEnable"
+    11 c"cuptiProfilerInitialize", 12 c"cuptiActivityGetAttribute", 13 c"cuptiPCSamplingEnable"
 ];
 
 /// For each wire, its function's address and true bytes, if this CUPTI has it.

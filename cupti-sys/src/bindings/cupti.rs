@@ -896,6 +896,19 @@ pub const CUPTI_FUNC_SHMEM_LIMIT_DEFAULT: CUpti_FuncShmemLimitConfig = 0;
 pub const CUPTI_FUNC_SHMEM_LIMIT_OPTIN: CUpti_FuncShmemLimitConfig = 1;
 pub const CUPTI_FUNC_SHMEM_LIMIT_FORCE_INT: CUpti_FuncShmemLimitConfig = 2147483647;
 pub type CUpti_FuncShmemLimitConfig = ::std::os::raw::c_uint;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE: CUpti_ActivityAttribute = 0;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_CDP: CUpti_ActivityAttribute = 1;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT: CUpti_ActivityAttribute = 2;
+pub const CUPTI_ACTIVITY_ATTR_PROFILING_SEMAPHORE_POOL_SIZE: CUpti_ActivityAttribute = 3;
+pub const CUPTI_ACTIVITY_ATTR_PROFILING_SEMAPHORE_POOL_LIMIT: CUpti_ActivityAttribute = 4;
+pub const CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER: CUpti_ActivityAttribute = 5;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_PRE_ALLOCATE_VALUE: CUpti_ActivityAttribute = 6;
+pub const CUPTI_ACTIVITY_ATTR_PROFILING_SEMAPHORE_PRE_ALLOCATE_VALUE: CUpti_ActivityAttribute = 7;
+pub const CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED: CUpti_ActivityAttribute = 8;
+pub const CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER: CUpti_ActivityAttribute = 9;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_DEVICE_GRAPHS: CUpti_ActivityAttribute = 10;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_FORCE_INT: CUpti_ActivityAttribute = 2147483647;
+pub type CUpti_ActivityAttribute = ::std::os::raw::c_uint;
 pub type CUpti_BuffersCallbackRequestFunc = ::std::option::Option<
     unsafe extern "C" fn(buffer: *mut *mut u8, size: *mut usize, maxNumRecords: *mut usize),
 >;
@@ -1993,6 +2006,14 @@ pub struct Cupti {
     >,
     pub cuptiActivityFlushAll:
         Result<unsafe extern "C" fn(flag: u32) -> CUptiResult, ::libloading::Error>,
+    pub cuptiActivitySetAttribute: Result<
+        unsafe extern "C" fn(
+            attr: CUpti_ActivityAttribute,
+            valueSize: *mut usize,
+            value: *mut ::std::os::raw::c_void,
+        ) -> CUptiResult,
+        ::libloading::Error,
+    >,
     pub cuptiFinalize: Result<unsafe extern "C" fn() -> CUptiResult, ::libloading::Error>,
     pub cuptiActivityRegisterTimestampCallback: Result<
         unsafe extern "C" fn(funcTimestamp: CUpti_TimestampCallbackFunc) -> CUptiResult,
@@ -2184,6 +2205,8 @@ impl Cupti {
             unsafe { __library.get(b"cuptiActivityRegisterCallbacks\0") }.map(|sym| *sym);
         let cuptiActivityFlushAll =
             unsafe { __library.get(b"cuptiActivityFlushAll\0") }.map(|sym| *sym);
+        let cuptiActivitySetAttribute =
+            unsafe { __library.get(b"cuptiActivitySetAttribute\0") }.map(|sym| *sym);
         let cuptiFinalize = unsafe { __library.get(b"cuptiFinalize\0") }.map(|sym| *sym);
         let cuptiActivityRegisterTimestampCallback =
             unsafe { __library.get(b"cuptiActivityRegisterTimestampCallback\0") }.map(|sym| *sym);
@@ -2265,6 +2288,7 @@ impl Cupti {
             cuptiActivityGetNextRecord,
             cuptiActivityRegisterCallbacks,
             cuptiActivityFlushAll,
+            cuptiActivitySetAttribute,
             cuptiFinalize,
             cuptiActivityRegisterTimestampCallback,
             cuptiDeviceGetChipName,
@@ -2425,6 +2449,18 @@ impl Cupti {
     pub unsafe fn cuptiActivityFlushAll(&self, flag: u32) -> CUptiResult {
         unsafe {
             (self.cuptiActivityFlushAll.as_ref().expect("Expected function, got error."))(flag)
+        }
+    }
+    pub unsafe fn cuptiActivitySetAttribute(
+        &self,
+        attr: CUpti_ActivityAttribute,
+        valueSize: *mut usize,
+        value: *mut ::std::os::raw::c_void,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiActivitySetAttribute.as_ref().expect("Expected function, got error."))(
+                attr, valueSize, value,
+            )
         }
     }
     pub unsafe fn cuptiFinalize(&self) -> CUptiResult {

@@ -30,6 +30,12 @@ fn a_profiler_of_the_programs_own_gets_what_it_gets_without_vesper() {
 }
 
 #[test]
+fn timestamps_are_in_pinned_memory_until_the_program_asks_cupti() {
+    let outcome = vesper(&Sandbox::new(), "cuda_program pinning pinning").run();
+    assert_eq!(outcome.expect(0, "Vesper stepped aside").stdout, "1 0\n0 0\n");
+}
+
+#[test]
 fn a_profiler_that_shares_cupti_is_joined() {
     let sandbox = Sandbox::new();
     let recording = vesper(&sandbox, "--cuda-counters pm cuda_program 4 share nap nap nap nap 3");
