@@ -30,9 +30,11 @@ HERE = Path(__file__).parent
 WORK = Path(tempfile.mkdtemp())
 TRACE = str(WORK / "trace")
 LOADS = str(WORK / "loads")
+FLOOR = str(WORK / "floor.so")
 
 MODES = {
     "nsys": [*NSYS, str(WORK / "nsys")],
+    "floor": ["env", f"CUDA_INJECTION64_PATH={FLOOR}"],
     "cuda": [*VESPER, TRACE, "--cuda"],
     "api": [*VESPER, TRACE, "--cuda-api"],
     "stacks": [*VESPER, TRACE, "--cuda", "-g"],
@@ -161,6 +163,9 @@ def main() -> None:
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
     print(*re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1], flush=True)
     subprocess.run(["nvcc", "-O2", "-arch=native", HERE / "loads.cu", "-o", LOADS], check=True)
+    if "floor" in wanted:
+        library = ["-O2", "-shared", "-Xcompiler", "-fPIC", "-cudart", "none", "-lcupti"]
+        subprocess.run(["nvcc", HERE / "floor.cpp", *library, "-o", FLOOR], check=True)
     if modes := [mode for mode in wanted if mode in MODES or mode.startswith("-")]:
         known = [load for _, loads in PROGRAMS for load in loads]
         compare(modes, [load for load in known if load in wanted] or known)
