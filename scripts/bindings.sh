@@ -47,6 +47,7 @@ generate otf2-sys/src/bindings.rs otf2/otf2.h \
         'EvtWriter_Io(Operation(Begin|Issued|Complete)|(Create|Destroy|Duplicate)Handle|Seek)' \
         'EvtWriter_Mpi(I?[sS]end|I?[rR]ecv|IsendComplete|IrecvRequest|Request(Test|Cancelled)|Collective(Begin|End))' \
         'EvtReaderCallbacks_SetMpi(I?[sS]end|I?[rR]ecv|IsendComplete|IrecvRequest|Request(Test|Cancelled)|CollectiveEnd)Callback' \
+        'Evt(Writer_|ReaderCallbacks_Set)NonBlockingCollective(Request|Complete)(Callback)?' \
         'GlobalDefWriter_Write(Io.*|LocationGroupProperty)' \
         'GlobalDefReaderCallbacks_Set(SystemTreeNodeDomain|Comm)Callback' \
         'GlobalDefReaderCallbacks_SetIo(Paradigm|RegularFile|Handle|PreCreatedHandleState)Callback' \

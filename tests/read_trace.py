@@ -77,7 +77,7 @@ class Timeline:
                 self.texts[key].append(str(value))
         elif type(event).__name__.startswith("IoOperation"):
             self.transfer(event)
-        elif type(event).__name__.startswith("Mpi"):
+        elif type(event).__name__.startswith(("Mpi", "NonBlockingCollective")):
             require(self.open, name, "has a record of MPI outside a call")
             self.communicate(event)
         else:

@@ -842,6 +842,31 @@ pub type OTF2_EvtReaderCallback_IoOperationComplete = ::std::option::Option<
         matchingId: u64,
     ) -> OTF2_CallbackCode,
 >;
+pub type OTF2_EvtReaderCallback_NonBlockingCollectiveRequest = ::std::option::Option<
+    unsafe extern "C" fn(
+        location: OTF2_LocationRef,
+        time: OTF2_TimeStamp,
+        eventPosition: u64,
+        userData: *mut ::std::os::raw::c_void,
+        attributeList: *mut OTF2_AttributeList,
+        requestID: u64,
+    ) -> OTF2_CallbackCode,
+>;
+pub type OTF2_EvtReaderCallback_NonBlockingCollectiveComplete = ::std::option::Option<
+    unsafe extern "C" fn(
+        location: OTF2_LocationRef,
+        time: OTF2_TimeStamp,
+        eventPosition: u64,
+        userData: *mut ::std::os::raw::c_void,
+        attributeList: *mut OTF2_AttributeList,
+        collectiveOp: OTF2_CollectiveOp,
+        communicator: OTF2_CommRef,
+        root: u32,
+        sizeSent: u64,
+        sizeReceived: u64,
+        requestID: u64,
+    ) -> OTF2_CallbackCode,
+>;
 #[repr(C)]
 #[derive(Debug)]
 pub struct OTF2_GlobalDefWriter_struct {
@@ -1366,6 +1391,23 @@ unsafe extern "C" {
         bytesResult: u64,
         matchingId: u64,
     ) -> OTF2_ErrorCode;
+    pub fn OTF2_EvtWriter_NonBlockingCollectiveRequest(
+        writer: *mut OTF2_EvtWriter,
+        attributeList: *mut OTF2_AttributeList,
+        time: OTF2_TimeStamp,
+        requestID: u64,
+    ) -> OTF2_ErrorCode;
+    pub fn OTF2_EvtWriter_NonBlockingCollectiveComplete(
+        writer: *mut OTF2_EvtWriter,
+        attributeList: *mut OTF2_AttributeList,
+        time: OTF2_TimeStamp,
+        collectiveOp: OTF2_CollectiveOp,
+        communicator: OTF2_CommRef,
+        root: u32,
+        sizeSent: u64,
+        sizeReceived: u64,
+        requestID: u64,
+    ) -> OTF2_ErrorCode;
     pub fn OTF2_EvtReader_Seek(reader: *mut OTF2_EvtReader, position: u64) -> OTF2_ErrorCode;
     pub fn OTF2_EvtReaderCallbacks_New() -> *mut OTF2_EvtReaderCallbacks;
     pub fn OTF2_EvtReaderCallbacks_Delete(evtReaderCallbacks: *mut OTF2_EvtReaderCallbacks);
@@ -1440,6 +1482,14 @@ unsafe extern "C" {
     pub fn OTF2_EvtReaderCallbacks_SetIoOperationCompleteCallback(
         evtReaderCallbacks: *mut OTF2_EvtReaderCallbacks,
         ioOperationCompleteCallback: OTF2_EvtReaderCallback_IoOperationComplete,
+    ) -> OTF2_ErrorCode;
+    pub fn OTF2_EvtReaderCallbacks_SetNonBlockingCollectiveRequestCallback(
+        evtReaderCallbacks: *mut OTF2_EvtReaderCallbacks,
+        nonBlockingCollectiveRequestCallback: OTF2_EvtReaderCallback_NonBlockingCollectiveRequest,
+    ) -> OTF2_ErrorCode;
+    pub fn OTF2_EvtReaderCallbacks_SetNonBlockingCollectiveCompleteCallback(
+        evtReaderCallbacks: *mut OTF2_EvtReaderCallbacks,
+        nonBlockingCollectiveCompleteCallback: OTF2_EvtReaderCallback_NonBlockingCollectiveComplete,
     ) -> OTF2_ErrorCode;
     pub fn OTF2_GlobalDefWriter_WriteClockProperties(
         writerHandle: *mut OTF2_GlobalDefWriter,

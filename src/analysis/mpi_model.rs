@@ -7,6 +7,8 @@ use serde::Serialize;
 pub struct Mpi {
     /// How many of the selected ranks made calls.
     pub ranks: usize,
+    /// How many starts of an MPI program the selection has. Their equal ranks are added up.
+    pub launches: usize,
     pub calls: Vec<CallTotal>,
     pub messages: Vec<Traffic>,
     /// The smallest first.

@@ -23,6 +23,10 @@ pub enum MpiRecord {
         rank: u32,
         tag: u32,
     },
+    /// A non-blocking collective has started, with this request.
+    CollectivePosted(u64),
+    /// At the end of the call that completes that request.
+    CollectiveComplete(Collective, u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +50,7 @@ pub struct Collective {
     pub root: Option<u32>,
     pub sent: u64,
     pub received: u64,
-    /// As for a message, of this communicator's collectives.
+    /// As for a message, of this communicator's blocking or non-blocking collectives.
     pub skipped: u64,
 }
 
@@ -78,7 +82,9 @@ impl MpiRecord {
     pub fn communicator_mut(&mut self) -> Option<&mut u32> {
         match self {
             Self::Send(message) | Self::Receive(message) => Some(&mut message.communicator),
-            Self::Collective(collective) => Some(&mut collective.communicator),
+            Self::Collective(collective) | Self::CollectiveComplete(collective, _) => {
+                Some(&mut collective.communicator)
+            }
             _ => None,
         }
     }
@@ -86,13 +92,21 @@ impl MpiRecord {
     pub fn skipped_mut(&mut self) -> Option<&mut u64> {
         match self {
             Self::Send(message) | Self::Receive(message) => Some(&mut message.skipped),
-            Self::Collective(collective) => Some(&mut collective.skipped),
+            Self::Collective(collective) | Self::CollectiveComplete(collective, _) => {
+                Some(&mut collective.skipped)
+            }
             _ => None,
         }
     }
 
     /// Whether it stands at the start of its call, and not at the end.
     pub fn is_at_start(&self) -> bool {
-        matches!(self, Self::Send(_) | Self::ReceivePosted(_) | Self::Awaits { .. })
+        matches!(
+            self,
+            Self::Send(_)
+                | Self::ReceivePosted(_)
+                | Self::CollectivePosted(_)
+                | Self::Awaits { .. }
+        )
     }
 }

@@ -10,17 +10,18 @@ use crate::event::{MpiRecord, TrackId};
 /// A program with ever new tags needs no counts for the old ones.
 const MAX_CHANNELS: usize = 1 << 20;
 
-/// The communicator and, for a message, whether it is sent, its peer and its tag.
-type Channel = (u32, Option<(bool, u32, u32)>);
+/// The communicator, whether it is a send or a blocking collective, and a message's peer and tag.
+type Channel = (u32, bool, Option<(u32, u32)>);
 
 #[derive(Default)]
 pub struct SkippedMessages(FxHashMap<(TrackId, Channel), u64>);
 
 fn channel(record: &MpiRecord) -> Option<Channel> {
     match record {
-        MpiRecord::Send(it) => Some((it.communicator, Some((true, it.peer, it.tag)))),
-        MpiRecord::Receive(it) => Some((it.communicator, Some((false, it.peer, it.tag)))),
-        MpiRecord::Collective(it) => Some((it.communicator, None)),
+        MpiRecord::Send(it) => Some((it.communicator, true, Some((it.peer, it.tag)))),
+        MpiRecord::Receive(it) => Some((it.communicator, false, Some((it.peer, it.tag)))),
+        MpiRecord::Collective(it) => Some((it.communicator, true, None)),
+        MpiRecord::CollectiveComplete(it, _) => Some((it.communicator, false, None)),
         _ => None,
     }
 }

@@ -4,6 +4,8 @@
 
 #![allow(unsafe_code)]
 
+mod in_place;
+
 use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -33,6 +35,7 @@ struct Header {
 struct Shared(MmapRaw);
 
 impl Shared {
+    #[inline]
     fn header(&self) -> &Header {
         // SAFETY: the mapping is page-aligned and large enough, and any bits are valid atomics.
         unsafe { &*self.0.as_ptr().cast() }

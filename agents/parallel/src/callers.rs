@@ -44,7 +44,7 @@ pub struct Callers {
 
 impl Callers {
     /// The site of the call that this thread is in. `function` is its number and its name.
-    #[inline]
+    #[inline(always)]
     pub fn site(&mut self, outbox: &mut Outbox, function: (usize, &str), from: u64) -> Option<u32> {
         match self.known.get(&(function.0, from)) {
             Some(&(_, Some(site))) => Some(site),
@@ -52,6 +52,7 @@ impl Callers {
         }
     }
 
+    #[inline(never)]
     fn search(&mut self, outbox: &mut Outbox, function: (usize, &str), from: u64) -> Option<u32> {
         let (number, activity) = (function.0, Activity::Mpi(function.1));
         let native = |outbox: &mut Outbox, at| {

@@ -39,15 +39,19 @@ thread_local!(static THREAD: Cell<u32> = const { Cell::new(0) });
 
 /// Locks the outbox. `None` if this process cannot reach the recorder. Make no call that can block
 /// while holding it.
-#[inline]
+#[inline(always)]
 pub fn get() -> Option<MutexGuard<'static, Outbox>> {
-    if CURRENT.load(Ordering::Acquire).is_null() {
-        let (none, fresh) = (ptr::null_mut(), Box::into_raw(Box::default()));
-        let _ = CURRENT.compare_exchange(none, fresh, Ordering::AcqRel, Ordering::Acquire);
-    }
     // SAFETY: a slot is never freed.
-    let slot = unsafe { CURRENT.load(Ordering::Acquire).as_ref() }?;
+    let slot = unsafe { CURRENT.load(Ordering::Acquire).as_ref() }.or_else(new_slot)?;
     slot.get_or_init(connect).as_ref().map(lock)
+}
+
+#[cold]
+fn new_slot() -> Option<&'static Slot> {
+    let (none, fresh) = (ptr::null_mut(), Box::into_raw(Box::default()));
+    let _ = CURRENT.compare_exchange(none, fresh, Ordering::AcqRel, Ordering::Acquire);
+    // SAFETY: a slot is never freed.
+    unsafe { CURRENT.load(Ordering::Acquire).as_ref() }
 }
 
 fn connect() -> Option<Mutex<Outbox>> {
@@ -84,9 +88,9 @@ impl Outbox {
     }
 
     /// Sends a message, or counts it as lost. `None` is one whose definitions could not be sent.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, message: Option<Message<'_>>) -> bool {
-        let is_sent = message.is_some_and(|message| self.ring.push(&message));
+        let is_sent = message.as_ref().is_some_and(|message| self.ring.push_in_place(message));
         if !is_sent {
             self.ring.count_lost(1);
         }

@@ -35,7 +35,7 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 
 impl Call {
     /// Calls the original function.
-    #[inline]
+    #[inline(always)]
     pub fn forward(&self) -> usize {
         type W = usize;
         type Original = extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;

@@ -12,6 +12,8 @@
 #[allow(dead_code, reason = "the agent uses the rest")]
 mod exports;
 
+mod exec;
+
 use core::ffi::{c_char, c_int, c_void};
 use core::mem::transmute;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -34,6 +36,7 @@ static ATTACH: AtomicUsize = AtomicUsize::new(0);
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn start() {
+        exec::prepare();
         IS_BUSY.store(false, Release);
         __gmon_start__();
     }
@@ -59,16 +62,21 @@ pub extern "C" fn __gmon_start__() {
     IS_BUSY.store(false, Release);
 }
 
+/// The recorder's directory, as the loader was given it.
+fn directory() -> Option<&'static [u8]> {
+    find_in_files(|file| {
+        let own = file.contains(directory as *const () as usize).then(|| file.path())?;
+        let len = own.windows(OWN_FOLDER.len()).rposition(|part| part == OWN_FOLDER)?;
+        // SAFETY: the loader keeps the name for as long as this library is loaded.
+        Some(unsafe { core::slice::from_raw_parts(own.as_ptr(), len) })
+    })
+}
+
 /// Returns the address of its `vesper_attach`.
 fn load_agent() -> Option<usize> {
-    let mut path = [0u8; 4096];
-    let len = find_in_files(|file| {
-        let own = file.contains(load_agent as *const () as usize).then(|| file.path())?;
-        let directory = own.get(..own.windows(OWN_FOLDER.len()).rposition(|w| w == OWN_FOLDER)?)?;
-        let len = Some(directory.len() + AGENT.len()).filter(|&len| len < path.len())?;
-        path.iter_mut().zip(directory.iter().chain(AGENT)).for_each(|(to, from)| *to = *from);
-        Some(len)
-    })?;
+    let (mut path, directory) = ([0u8; 4096], directory()?);
+    let len = Some(directory.len() + AGENT.len()).filter(|&len| len < path.len())?;
+    path.iter_mut().zip(directory.iter().chain(AGENT)).for_each(|(to, from)| *to = *from);
     type Open = extern "C" fn(*const u8, c_int) -> *mut c_void;
     // Linking to these two would ask for a version of the C library.
     // SAFETY: these are their signatures, and the path ends with a zero.

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod exports;
+pub mod fast_clock;
 pub mod interpose;
 pub mod isolation;
 pub mod loaded_files;

@@ -66,7 +66,7 @@ pub fn find(
 
 /// Those whom a collective needs, and who have not entered it.
 fn absent_members(trace: &Trace, replay: &Replay<'_>, stream: usize, own: u32) -> BTreeSet<u32> {
-    let Some((collective, _)) = replay.collective(stream) else { return BTreeSet::new() };
+    let Some(collective) = replay.collective(stream) else { return BTreeSet::new() };
     let id = collective.communicator;
     let members = trace.mpi.communicators.get(id as usize).map(|it| &it.members.processes);
     let is_absent = |member: &u32| {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::calls::Call;
 use super::chunks::{CHUNK_LEN, Chunk, Chunks};
 use crate::spool::codec;
-use crate::trace::read::{Message, MpiRecord};
+use crate::trace::read::{Collective, Message, MpiRecord};
 
 /// Calls are held back until the receives among them have completed, or until they are this many.
 const FEW_CALLS: usize = 1 << 10;
@@ -21,6 +21,8 @@ pub enum Step {
     /// A non-blocking receive starts, and will get this message. MPI matches receives in the order
     /// in which they start, but a trace names the message only where one completes.
     Post(Message),
+    /// The same for a non-blocking collective, with its request.
+    Join(Collective, u64),
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -64,7 +66,7 @@ pub struct Writer<'a> {
     stream: Stream,
     headers: Vec<Header>,
     steps: Vec<Step>,
-    /// The position among the steps of each receive that is under way.
+    /// The position among the steps of each receive or collective that is under way.
     posted: FxHashMap<u64, usize>,
     bytes: Vec<u8>,
     last_end: u64,
@@ -82,11 +84,18 @@ impl Writer<'_> {
     pub fn add(&mut self, call: &Call<'_>) -> Result<()> {
         for &record in call.records {
             match record {
-                MpiRecord::ReceivePosted(id) => _ = self.posted.insert(id, self.steps.len()),
+                MpiRecord::ReceivePosted(id) | MpiRecord::CollectivePosted(id) => {
+                    _ = self.posted.insert(id, self.steps.len())
+                }
                 MpiRecord::Cancelled(id) => _ = self.posted.remove(&id),
                 MpiRecord::Receive(message @ Message { request: Some(id), .. }) => {
                     if let Some(position) = self.posted.remove(&id) {
                         self.steps[position] = Step::Post(message);
+                    }
+                }
+                MpiRecord::CollectiveComplete(collective, id) => {
+                    if let Some(position) = self.posted.remove(&id) {
+                        self.steps[position] = Step::Join(collective, id);
                     }
                 }
                 _ => {}

@@ -134,44 +134,53 @@ pub struct Meeting {
     pub latest_ideal: u64,
 }
 
+/// A communicator, whether the collective blocks, and its number among such. MPI never matches one
+/// that blocks with one that does not.
+pub type MeetingId = (u32, bool, u64);
+
 #[derive(Default)]
 pub struct Collectives {
-    /// By communicator and process: how many it has entered.
-    counts: FxHashMap<(u32, u32), u64>,
-    /// By communicator and number.
-    meetings: FxHashMap<(u32, u64), Meeting>,
+    /// By communicator, by whether they block, and by process: how many it has entered.
+    counts: FxHashMap<(u32, bool, u32), u64>,
+    meetings: FxHashMap<MeetingId, Meeting>,
 }
 
 impl Collectives {
+    /// Of those that block.
     pub fn count(&self, communicator: u32, process: u32) -> u64 {
-        self.counts.get(&(communicator, process)).copied().unwrap_or(0)
+        self.counts.get(&(communicator, true, process)).copied().unwrap_or(0)
     }
 
-    pub fn enter(&mut self, own: u32, collective: &Collective, at: Arrival) {
-        let count = self.counts.entry((collective.communicator, own)).or_default();
+    pub fn enter(
+        &mut self,
+        own: u32,
+        collective: &Collective,
+        blocks: bool,
+        at: Arrival,
+    ) -> MeetingId {
+        let count = self.counts.entry((collective.communicator, blocks, own)).or_default();
         *count = count.wrapping_add(collective.skipped).wrapping_add(1);
-        let meeting = self.meetings.entry((collective.communicator, *count)).or_default();
+        let id = (collective.communicator, blocks, *count);
+        let meeting = self.meetings.entry(id).or_default();
         meeting.arrived += 1;
         meeting.latest_ideal = meeting.latest_ideal.max(at.ideal);
         meeting.root = meeting.root.or((collective.root == Some(own)).then_some(at));
         if at.time >= meeting.last.time {
             meeting.last = at;
         }
+        id
     }
 
-    /// The one that the process has entered last.
-    pub fn current(&self, communicator: u32, own: u32) -> Meeting {
-        let key = (communicator, self.count(communicator, own));
-        self.meetings.get(&key).copied().unwrap_or_default()
+    pub fn get(&self, id: MeetingId) -> Meeting {
+        self.meetings.get(&id).copied().unwrap_or_default()
     }
 
     /// `members` is how many of the communicator's ranks were recorded.
-    pub fn leave(&mut self, communicator: u32, own: u32, members: u32) {
-        let key = (communicator, self.count(communicator, own));
-        let Some(meeting) = self.meetings.get_mut(&key) else { return };
+    pub fn leave(&mut self, id: MeetingId, members: u32) {
+        let Some(meeting) = self.meetings.get_mut(&id) else { return };
         meeting.left += 1;
         if meeting.left >= members {
-            self.meetings.remove(&key);
+            self.meetings.remove(&id);
         }
     }
 

@@ -12,7 +12,9 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::log::{Cursor, Log, Step};
-use super::matching::{Arrival, Collectives, Flight, MessageId, Messages, Pattern, is_barrier};
+use super::matching::{
+    Arrival, Collectives, Flight, MeetingId, MessageId, Messages, Pattern, is_barrier,
+};
 use super::partners::{Partners, root_cause};
 use super::recorded_time::RecordedTime;
 use crate::analysis::model::{Matching, WaitKind};
@@ -41,13 +43,16 @@ pub struct Thread {
     pub useful: u64,
     /// The blocking sends and receives of its call.
     transfers: Vec<(MessageId, bool)>,
+    /// The collectives that its call completes.
+    meetings: Vec<(Collective, MeetingId)>,
     /// A probe that has waited in the place of the next receive: its site, arrival and end.
     probe: Option<(u32, Arrival, u64)>,
 }
 
 enum Request {
     Started(MessageId),
-    /// A receive whose message is known only when it completes.
+    Joined(MeetingId),
+    /// A receive or a collective of which more is known only when it completes.
     Posted(Arrival),
 }
 
@@ -175,6 +180,7 @@ impl<'a> Replay<'a> {
         let (own, thread) = (self.log.streams[stream].process, &mut self.threads[stream]);
         (thread.arrival.time, thread.has_started) = (thread.cursor.call.start, true);
         thread.transfers.clear();
+        thread.meetings.clear();
         let at = thread.arrival;
         for index in 0..thread.cursor.steps.len() {
             let (message, is_send, at) = match self.threads[stream].cursor.steps[index] {
@@ -184,15 +190,38 @@ impl<'a> Replay<'a> {
                     match message.request.and_then(|id| self.requests.get(&(own, id))) {
                         Some(Request::Started(_)) => continue,
                         Some(Request::Posted(posted)) => (message, false, *posted),
-                        None => (message, false, at),
+                        Some(Request::Joined(_)) | None => (message, false, at),
                     }
                 }
-                Step::Record(MpiRecord::ReceivePosted(id)) => {
+                Step::Record(MpiRecord::ReceivePosted(id) | MpiRecord::CollectivePosted(id)) => {
                     self.requests.insert((own, id), Request::Posted(at));
                     continue;
                 }
                 Step::Record(MpiRecord::Collective(collective)) => {
-                    self.collectives.enter(own, &collective, at);
+                    let id = self.collectives.enter(own, &collective, true, at);
+                    self.threads[stream].meetings.push((collective, id));
+                    continue;
+                }
+                Step::Join(collective, request) => {
+                    let id = self.collectives.enter(own, &collective, false, at);
+                    self.requests.insert((own, request), Request::Joined(id));
+                    continue;
+                }
+                Step::Record(MpiRecord::CollectiveComplete(collective, request)) => {
+                    let id = match self.requests.remove(&(own, request)) {
+                        Some(Request::Joined(id)) => id,
+                        Some(Request::Posted(at)) => {
+                            self.collectives.enter(own, &collective, false, at)
+                        }
+                        // It started in a pause, and so before any call that can have waited for it.
+                        _ => self.collectives.enter(
+                            own,
+                            &collective,
+                            false,
+                            Arrival { stream: at.stream, ..Arrival::default() },
+                        ),
+                    };
+                    self.threads[stream].meetings.push((collective, id));
                     continue;
                 }
                 Step::Record(_) => continue,
@@ -229,14 +258,10 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    /// The stream's collective, if its call is one with other ranks.
-    pub fn collective(&self, stream: usize) -> Option<(Collective, u32)> {
-        self.threads[stream].cursor.steps.iter().find_map(|step| match *step {
-            Step::Record(MpiRecord::Collective(it)) => {
-                Some((it, self.members.get(it.communicator as usize).copied().unwrap_or(0)))
-            }
-            _ => None,
-        })
+    /// The collective that the stream's call is, if it is a blocking one.
+    pub fn collective(&self, stream: usize) -> Option<Collective> {
+        let mut meetings = self.threads[stream].meetings.iter();
+        meetings.find(|(_, (_, blocks, _))| *blocks).map(|meeting| meeting.0)
     }
 
     /// Whether the call needs a partner that has not started yet.
@@ -244,13 +269,13 @@ impl<'a> Replay<'a> {
         let lacks_send = |&(id, is_send): &(MessageId, bool)| {
             !is_send && self.messages.flights.get(&id).is_some_and(|it| it.send.is_none())
         };
-        let lacks_member = |(collective, members): (Collective, u32)| {
-            let own = self.log.streams[stream].process;
-            is_barrier(&collective)
-                && self.collectives.current(collective.communicator, own).arrived < members
+        let lacks_member = |(collective, id): &(Collective, MeetingId)| {
+            let members = self.members.get(collective.communicator as usize);
+            is_barrier(collective)
+                && members.is_some_and(|&all| self.collectives.get(*id).arrived < all)
         };
-        self.threads[stream].transfers.iter().any(lacks_send)
-            || self.collective(stream).is_some_and(lacks_member)
+        let Thread { transfers, meetings, .. } = &self.threads[stream];
+        transfers.iter().any(lacks_send) || meetings.iter().any(lacks_member)
     }
 
     fn end(
@@ -258,8 +283,7 @@ impl<'a> Replay<'a> {
         stream: usize,
         visit: &mut impl FnMut(Outcome<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (own, collective) = (self.log.streams[stream].process, self.collective(stream));
-        let thread = &mut self.threads[stream];
+        let (own, thread) = (self.log.streams[stream].process, &mut self.threads[stream]);
         let (call, at, mut ideal) = (thread.cursor.call, thread.arrival, thread.arrival.ideal);
         let (here, mut partners) = ((at.stream, call.end()), Partners::default());
         let mut await_partner = |kind, partner: Arrival| {
@@ -284,8 +308,9 @@ impl<'a> Replay<'a> {
                 _ => {}
             }
         }
-        if let Some((collective, members)) = collective {
-            let meeting = self.collectives.current(collective.communicator, own);
+        for &(collective, id) in &thread.meetings {
+            let members = self.members.get(collective.communicator as usize).copied().unwrap_or(0);
+            let meeting = self.collectives.get(id);
             let last = Arrival { ideal: meeting.latest_ideal, ..meeting.last };
             let partner = match Pattern::of(&collective) {
                 _ if members < 2 => None,
@@ -298,7 +323,7 @@ impl<'a> Replay<'a> {
             if is_barrier(&collective) && members > 1 {
                 visit(Outcome::Meeting(&meeting.last, here))?;
             }
-            self.collectives.leave(collective.communicator, own, members);
+            self.collectives.leave(id, members);
         }
         thread.arrival.ideal = ideal;
         let (is_probe, is_test) = self.sites[call.site as usize];
@@ -316,7 +341,7 @@ impl<'a> Replay<'a> {
                 visit(Outcome::Wait(kind, site, &at, &partner, until))?;
             }
         }
-        if !thread.transfers.is_empty() || collective.is_some() {
+        if !thread.transfers.is_empty() || !thread.meetings.is_empty() {
             thread.arrival.synchronised = call.end();
         }
         Ok(())

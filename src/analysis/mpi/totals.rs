@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::{Call, CallReader};
 use crate::analysis::model::{CallTotal, Mpi, SizeClass, Traffic};
@@ -31,12 +31,14 @@ impl Sum {
 
 pub struct Totals<'t> {
     trace: &'t Trace,
+    is_from_vesper: bool,
     window: Range<u64>,
     attributes: [u32; 4],
     /// By site and rank.
     calls: FxHashMap<(u32, u32), Sum>,
     pairs: FxHashMap<(u32, u32), Sum>,
     sizes: [Sum; SIZE_CLASSES],
+    launches: usize,
 }
 
 impl<'t> Totals<'t> {
@@ -44,8 +46,21 @@ impl<'t> Totals<'t> {
         use AttributeName::*;
         let (trace, (calls, pairs, sizes)) = (selection.trace, Default::default());
         let attributes = [Calls, MpiBytes, Messages, Destination].map(|it| trace.attribute(it));
+        // The processes of one launch follow each other.
+        let first_of_launch = |process: u32| process.checked_sub(trace.mpi.rank(process)?);
+        let processes = selection.iter().filter_map(|(_, location)| location.mpi_process);
+        let launches = FxHashSet::from_iter(processes.filter_map(first_of_launch)).len();
         let window = selection.filter.from..selection.filter.to.unwrap_or(u64::MAX);
-        Self { trace, window, attributes, calls, pairs, sizes }
+        Self {
+            trace,
+            is_from_vesper: trace.is_from_vesper(),
+            window,
+            attributes,
+            calls,
+            pairs,
+            sizes,
+            launches,
+        }
     }
 
     /// A call and its messages count where it starts, and its time where that lies.
@@ -82,6 +97,10 @@ impl<'t> Totals<'t> {
                 }
                 MpiRecord::Receive(message) => total.add(0, message.bytes, 0),
                 MpiRecord::Collective(collective) => total.add(0, collective.bytes(), 0),
+                // Vesper has given these bytes to the call that started it.
+                MpiRecord::CollectiveComplete(collective, _) if !self.is_from_vesper => {
+                    total.add(0, collective.bytes(), 0)
+                }
                 _ => {}
             }
         }
@@ -111,7 +130,14 @@ impl<'t> Totals<'t> {
             count,
             bytes,
         };
-        let ranks = rustc_hash::FxHashSet::from_iter(self.calls.keys().map(|key| key.1)).len();
-        Mpi { ranks, calls, messages, sizes: sizes.map(class).collect(), ..Mpi::default() }
+        let ranks = FxHashSet::from_iter(self.calls.keys().map(|key| key.1)).len();
+        Mpi {
+            ranks,
+            launches: self.launches,
+            calls,
+            messages,
+            sizes: sizes.map(class).collect(),
+            ..Mpi::default()
+        }
     }
 }

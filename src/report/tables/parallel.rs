@@ -33,6 +33,10 @@ fn bytes(bytes: u64) -> Cell {
 
 pub fn facts(mpi: &Mpi) -> Vec<(&'static str, String)> {
     let mut facts = Vec::new();
+    if mpi.launches > 1 {
+        let how = "whose equal ranks are added up; --process or --host selects one";
+        facts.push(("MPI runs", format!("{}, {how}", mpi.launches)));
+    }
     if !mpi.messages.is_empty() {
         let count = mpi.messages.iter().map(|pair| pair.count).fold(0, u64::saturating_add);
         let all = quantity(mpi.messages.iter().map(|pair| pair.bytes as f64).sum(), "B").0;

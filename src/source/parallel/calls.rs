@@ -54,9 +54,15 @@ pub struct Calls {
 #[derive(Clone, Copy)]
 struct Request {
     number: u64,
-    transfer: Transfer,
+    work: Work,
     /// The one that started it.
     thread: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Work {
+    Transfer(Transfer),
+    Collective(Collective),
 }
 
 impl Calls {
@@ -99,28 +105,35 @@ impl Calls {
                     self.persistent.remove(&handle);
                     match transfer {
                         Some(transfer) if is_persistent => self.keep(handle, transfer),
-                        transfer => {
-                            transfer.and_then(|transfer| self.start(thread, handle, transfer))
-                        }
+                        transfer => transfer.and_then(|transfer| {
+                            self.start(thread, handle, Work::Transfer(transfer))
+                        }),
                     }
                 }
                 Step::Start(handle) => self
                     .persistent
                     .get(&handle)
                     .copied()
-                    .and_then(|it| self.start(thread, handle, it)),
+                    .and_then(|it| self.start(thread, handle, Work::Transfer(it))),
                 Step::Complete(handle, status) => self.complete(thread, handle, status),
                 Step::Free(handle) => {
                     self.persistent.remove(&handle);
                     self.complete(thread, handle, None)
                 }
-                Step::Collective { operation, communicator, root, sent, received } => {
+                Step::Collective { operation, communicator, root, sent, received, request } => {
                     let known = self.communicators.get(communicator as usize).ok_or(Corrupt)?;
                     let root = root.filter(|&root| (root as usize) < known.members.len());
                     let skipped = 0;
                     let record =
                         Collective { operation, communicator, root, sent, received, skipped };
-                    Some(MpiRecord::Collective(record))
+                    match request {
+                        None => Some(MpiRecord::Collective(record)),
+                        Some(handle) => {
+                            self.persistent.remove(&handle);
+                            outcome.set(&[(AttributeName::MpiBytes, record.bytes())]);
+                            self.start(thread, handle, Work::Collective(record))
+                        }
+                    }
                 }
                 Step::Bytes(bytes) => outcome.set(&[(AttributeName::MpiBytes, bytes)]),
                 Step::Polls { count: 1, .. } => None,
@@ -144,20 +157,23 @@ impl Calls {
         None
     }
 
-    fn start(&mut self, thread: u32, handle: u64, transfer: Transfer) -> Option<MpiRecord> {
+    fn start(&mut self, thread: u32, handle: u64, work: Work) -> Option<MpiRecord> {
         if self.under_way > MAX_REQUESTS {
             self.forget_requests();
         }
         let number = self.free_numbers.get_mut(&thread).and_then(Vec::pop).unwrap_or(self.numbers);
         (self.numbers, self.under_way) = (self.numbers.max(number + 1), self.under_way + 1);
-        let request = Request { number, transfer, thread };
+        let request = Request { number, work, thread };
         match self.active.contains_key(&handle) {
             true => self.further.entry(handle).or_default().push_back(request),
             false => _ = self.active.insert(handle, request),
         }
-        match transfer {
-            Transfer::Send(to, bytes) => self.message(to, bytes, Some(number)).map(MpiRecord::Send),
-            Transfer::Receive(_) => Some(MpiRecord::ReceivePosted(number)),
+        match work {
+            Work::Transfer(Transfer::Send(to, bytes)) => {
+                self.message(to, bytes, Some(number)).map(MpiRecord::Send)
+            }
+            Work::Transfer(Transfer::Receive(_)) => Some(MpiRecord::ReceivePosted(number)),
+            Work::Collective(_) => Some(MpiRecord::CollectivePosted(number)),
         }
     }
 
@@ -176,11 +192,15 @@ impl Calls {
     }
 
     fn complete(&mut self, thread: u32, handle: u64, status: Option<Status>) -> Option<MpiRecord> {
-        let Request { number, transfer, thread: starter } = self.take(thread, handle)?;
+        let Request { number, work, thread: starter } = self.take(thread, handle)?;
         self.under_way -= 1;
         if starter == thread {
             self.free_numbers.entry(thread).or_default().push(number);
         }
+        let transfer = match work {
+            Work::Transfer(transfer) => transfer,
+            Work::Collective(it) => return Some(MpiRecord::CollectiveComplete(it, number)),
+        };
         match (transfer, status) {
             (Transfer::Send(..), _) => Some(MpiRecord::SendComplete(number)),
             (_, Some(Status { is_cancelled: true, .. })) => Some(MpiRecord::Cancelled(number)),
@@ -206,7 +226,10 @@ impl Calls {
         outcome.awaited.iter().filter_map(|step| {
             let transfer = match *step {
                 Step::Transfer(transfer) => transfer,
-                Step::Await(handle) => self.active.get(&handle)?.transfer,
+                Step::Await(handle) => match self.active.get(&handle)?.work {
+                    Work::Transfer(transfer) => transfer,
+                    Work::Collective(_) => return None,
+                },
                 _ => return None,
             };
             let (Transfer::Send(envelope, _) | Transfer::Receive(envelope)) = transfer;

@@ -30,6 +30,7 @@ fn messages() -> Vec<u8> {
             root: Some(1),
             sent: 0,
             received: 4,
+            request: None,
         }],
         vec![Step::Polls { count: 9, nanoseconds: 2 }],
     ];

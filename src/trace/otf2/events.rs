@@ -166,6 +166,11 @@ impl EventWriter {
             MpiRecord::Collective(Collective { operation, communicator, root, sent, received, .. }) =>
                 OTF2_EvtWriter_MpiCollectiveEnd(
                     w, list, time, operation, communicator, root.unwrap_or(NONE), sent, received),
+            MpiRecord::CollectivePosted(id) =>
+                OTF2_EvtWriter_NonBlockingCollectiveRequest(w, list, time, id),
+            MpiRecord::CollectiveComplete(it, id) => OTF2_EvtWriter_NonBlockingCollectiveComplete(
+                w, list, time, it.operation, it.communicator, it.root.unwrap_or(NONE), it.sent,
+                it.received, id),
             MpiRecord::Awaits { .. } =>
                 OTF2_EvtWriter_MpiRequestTest(w, list, time, OTF2_UNDEFINED_UINT64),
         }})

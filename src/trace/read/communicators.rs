@@ -71,7 +71,8 @@ impl Mpi {
         match &mut record {
             MpiRecord::Send(Message { communicator, peer, .. })
             | MpiRecord::Receive(Message { communicator, peer, .. })
-            | MpiRecord::Collective(Collective { communicator, root: Some(peer), .. }) => {
+            | MpiRecord::Collective(Collective { communicator, root: Some(peer), .. })
+            | MpiRecord::CollectiveComplete(Collective { communicator, root: Some(peer), .. }, _) => {
                 *peer = process(*communicator, *peer).unwrap_or(NONE)
             }
             _ => {}

@@ -77,6 +77,16 @@ fn receives_match_in_the_order_of_their_posting_and_a_broadcast_waits_for_its_ro
 }
 
 #[test]
+fn non_blocking_collectives_match_in_the_order_of_their_starts() {
+    let report = report(&with("overlap"), "overlap");
+    let expected = json!([
+        ["collective", "MPI_Wait", 0, 450 * MS, 2, "produce"],
+        ["collective", "MPI_Wait", 1, 400 * MS, 2, "produce"],
+    ]);
+    assert_eq!(columns(&report["mpi"]["wait_states"], WAITS), expected);
+}
+
+#[test]
 fn the_clocks_of_another_tools_ranks_are_aligned() {
     let mpi = &report(&with("skewed"), "skewed")["mpi"];
     assert_near(mpi["matching"]["shifted_ns"].as_f64().unwrap(), 4e8, 2e6);

@@ -80,3 +80,37 @@ fn the_preloaded_library_asks_for_no_recent_c_library() {
         "{output}"
     );
 }
+
+#[test]
+fn a_child_that_cannot_see_the_agent_gets_no_complaint_and_keeps_its_own_preload() {
+    skip_unless!(works("unshare -rm true"), "user namespaces");
+    // The shell calls execve, and env calls execvp.
+    let inner = "mount -t tmpfs none /tmp && printenv LD_PRELOAD; env true";
+    let build = format!("echo '{inner}' >inner");
+    assert_unchanged(&build, "unshare -rm sh inner");
+    assert_unchanged(&build, "LD_PRELOAD=\"libm.so.6:$LD_PRELOAD\" unshare -rm sh inner | tr -d :");
+}
+
+#[test]
+fn apptainer_is_told_to_mount_the_agent_even_if_a_script_starts_it() {
+    let script = r#"ln -s "$(command -v printenv)" apptainer
+        $VESPER --mpi -o t sh -c 'echo "/data,${LD_PRELOAD%/preload/*}"
+            SINGULARITY_BINDPATH=/data ./apptainer APPTAINER_BINDPATH SINGULARITY_BINDPATH'"#;
+    let output = Sandbox::new().shell(script).succeed().stdout;
+    assert_eq!(Vec::from_iter(output.lines()), [output.lines().next().unwrap(); 3]);
+}
+
+#[test]
+fn sessions_get_one_notice_and_run_as_they_do_bare() {
+    skip_unless!(has_mpi(), "Open MPI and MPICH");
+    let mpi = libraries().pop().unwrap();
+    let sandbox = mpi.build("sessions.c", "");
+    for command in ["$MPIEXEC -n 2 ./app", "$MPIEXEC -n 2 ./app with-world"] {
+        let bare = mpi.shell(&sandbox, command).run();
+        skip_unless!(bare.stdout == "2\n".repeat(4), "an MPI that has sessions");
+        let traced =
+            mpi.shell(&sandbox, &format!("rm -rf t; $VESPER --mpi -o t {command}")).succeed();
+        assert_eq!(traced.stdout, bare.stdout);
+        assert_eq!(traced.stderr.matches("MPI Sessions are not traced").count(), 1);
+    }
+}

@@ -89,6 +89,19 @@ def order(a, b, c):
         rank.collective("MPI_Bcast", until, CollectiveOp.BCAST, root=0)
 
 
+def overlap(a, b, c):
+    """Two collectives that do not block. Rank 2 starts the second late."""
+    for rank in (a, b, c):
+        rank.call("MPI_Ibarrier", 0, start=[("non_blocking_collective_request", 1)])
+    c.call("produce", 500)
+    b.call("tidy", 100)
+    for rank, order in ((a, (1, 2)), (b, (2, 1)), (c, (1, 2))):
+        rank.call("MPI_Ibarrier", 0, start=[("non_blocking_collective_request", 2)])
+        for request in order:
+            end = ("non_blocking_collective_complete", CollectiveOp.BARRIER, rank.world, NO_ROOT)
+            rank.call("MPI_Wait", 500 if request == 2 else 50, end=[(*end, 0, 0, request)])
+
+
 def devices(a, b, c):
     a.call("hipStreamSynchronize", 100, paradigm=Paradigm.HIP, region_role=RegionRole.WRAPPER)
     b.call("clFinish", 200)

@@ -81,6 +81,8 @@ fn launches_stay_apart_in_one_recording_and_in_a_merge() {
     let (report, found) = (report(&sandbox, "t"), sandbox.trace().messages);
     assert_eq!(matrix(&report), [vec![0, 1, 24, 96]].into());
     assert_eq!((found.matched, found.unmatched, found.launches), (24, 0, 3));
+    let text = sandbox.vesper("report t").succeed().stdout;
+    assert!(report["mpi"]["launches"] == 3 && text.contains("3, whose equal ranks are added up"));
 }
 
 /// The size of each message that has both ends. It tells which message a send is.

@@ -97,3 +97,23 @@ fn in_fortran_2008() {
 fn in_python() {
     check("waits.py", "", "py::main");
 }
+
+#[test]
+fn a_wait_for_a_non_blocking_collective_is_charged_to_the_last_rank() {
+    skip_unless!(has_mpi(), "Open MPI and MPICH");
+    for mpi in libraries() {
+        let sandbox = mpi.build("overlap.c", "");
+        let outcome = mpi.shell(&sandbox, "$MPIEXEC -n 2 $VESPER job --mpi -o t ./app").succeed();
+        let (mut lines, mpi) = (numbers(&outcome.stdout), &report(&sandbox, "t")["mpi"]);
+        lines.sort();
+        assert_eq!([lines[0][2], lines[1][2]], [2, 2]);
+        let wanted =
+            json!({"kind": "collective", "call": "MPI_Wait", "rank": 0, "caused_by_rank": 1});
+        let (found, expected) =
+            (rows(&mpi["wait_states"], &wanted), (lines[1][1] - lines[0][1]) as f64);
+        assert_near(sum(&found, "ns") as f64, expected, 0.1 * expected);
+        let bytes = |call: &str| sum(&rows(&mpi["calls"], &json!({"call": call})), "bytes");
+        assert_eq!(["MPI_Ibcast", "MPI_Iallreduce", "MPI_Wait"].map(bytes), [8, 16, 0]);
+        sandbox.trace().assert_whole();
+    }
+}

@@ -6,6 +6,8 @@
 
 #![allow(missing_docs, reason = "most fields are named as in MPI")]
 
+mod whole;
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
@@ -24,20 +26,25 @@ pub struct Settings {
 pub enum Message<'a> {
     /// A call that has returned, or a piece of a thread's time in a parallel region.
     Span {
+        #[serde(with = "whole")]
         thread: u32,
         site: u32,
+        #[serde(with = "whole")]
         start: u64,
         nanoseconds: u64,
         steps: Cow<'a, [Step]>,
     },
     /// A call that may block. It is sent beforehand, so that a hang shows.
     Begin {
+        #[serde(with = "whole")]
         thread: u32,
         site: u32,
+        #[serde(with = "whole")]
         start: u64,
         steps: Cow<'a, [Step]>,
     },
     End {
+        #[serde(with = "whole")]
         thread: u32,
         nanoseconds: u64,
         steps: Cow<'a, [Step]>,
@@ -132,22 +139,24 @@ pub enum Step {
     },
     /// A new request. `transfer` is `None` if its peer is `MPI_PROC_NULL`, or cannot be named.
     Request {
+        #[serde(with = "whole")]
         handle: u64,
         is_persistent: bool,
         transfer: Option<Transfer>,
     },
-    Start(u64),
-    Await(u64),
+    Start(#[serde(with = "whole")] u64),
+    Await(#[serde(with = "whole")] u64),
     /// A send's status has only `is_cancelled`.
-    Complete(u64, Option<Status>),
+    Complete(#[serde(with = "whole")] u64, Option<Status>),
     Free(u64),
-    /// `operation` is numbered as in OTF2.
+    /// `operation` is numbered as in OTF2. One that does not block has the handle of its request.
     Collective {
         operation: u8,
         communicator: u32,
         root: Option<u32>,
         sent: u64,
         received: u64,
+        request: Option<u64>,
     },
     /// What a call of any other kind moves.
     Bytes(u64),

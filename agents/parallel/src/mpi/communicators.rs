@@ -1,16 +1,26 @@
 //! Gives each communicator an identity that all of its ranks agree on, without a message.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use parallel_protocol::{Communicator, MAX_DEFINITIONS, Message};
 use rustc_hash::FxHashMap;
 
 use super::library::Library;
 use crate::outbox::Outbox;
 
+/// Whether the process has opened a session. A session's groups must not be compared with the
+/// world's, and a handle does not tell whose it is.
+static HAS_SESSION: AtomicBool = AtomicBool::new(false);
+
+pub fn note_session() {
+    HAS_SESSION.store(true, Ordering::Relaxed);
+}
+
 enum Entry {
     /// It is sent when it is first used, since many never are.
     New(Communicator),
     Sent(u32),
-    /// It has a process of another launch.
+    /// It has a process of another launch, or may be a session's.
     Foreign,
 }
 
@@ -23,6 +33,9 @@ pub struct Communicators {
 }
 
 fn describe(library: &Library, handle: usize) -> Option<Communicator> {
+    if HAS_SESSION.load(Ordering::Relaxed) && handle != library.world {
+        return None;
+    }
     let local = library.members(handle, false)?;
     if library.size(handle).is_some() {
         return Some(Communicator { members: local, first_peer: 0, ordinal: None });
@@ -54,7 +67,7 @@ impl Communicators {
     }
 
     /// `None` if its messages cannot be recorded.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, library: &Library, outbox: &mut Outbox, handle: usize) -> Option<u32> {
         match self.by_handle.get(&handle) {
             Some(&Entry::Sent(number)) => Some(number),

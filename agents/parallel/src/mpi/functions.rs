@@ -45,6 +45,8 @@ pub struct Collective {
 pub enum Kind {
     Init,
     Finalize,
+    /// Sessions are not traced.
+    Session,
     Send(Mode),
     Receive(Mode),
     /// With its source, which the tag, the communicator and the status or request follow.
@@ -91,6 +93,7 @@ pub fn all() -> Vec<(String, Kind)> {
     let rows = [
         ("Init Init_thread", Kind::Init),
         ("Finalize", Kind::Finalize),
+        ("Session_init", Kind::Session),
         ("Send Ssend Bsend Rsend", Kind::Send(Blocking)),
         ("Isend Issend Ibsend Irsend", Kind::Send(Immediate)),
         ("Send_init Ssend_init Bsend_init Rsend_init", Kind::Send(Persistent)),
@@ -195,6 +198,7 @@ fn collectives() -> impl Iterator<Item = (String, Kind)> {
 
 impl Kind {
     /// Whether a call can wait for long.
+    #[inline(always)]
     pub fn may_block(self) -> bool {
         match self {
             Self::Send(mode)
@@ -204,6 +208,7 @@ impl Kind {
             Self::Probe { is_test, .. } | Self::Complete { is_test, .. } => !is_test,
             Self::Finalize | Self::Create { .. } | Self::FreeCommunicator | Self::Other(_) => true,
             Self::Init
+            | Self::Session
             | Self::Start
             | Self::StartAll
             | Self::FreeRequest
@@ -211,6 +216,7 @@ impl Kind {
         }
     }
 
+    #[inline(always)]
     pub fn is_test(self) -> bool {
         matches!(self, Self::Probe { is_test: true, .. } | Self::Complete { is_test: true, .. })
     }

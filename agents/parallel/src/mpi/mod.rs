@@ -11,17 +11,18 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use agent_runtime::exports::{File, find_in_files, first_address};
+use agent_runtime::fast_clock::FastClock;
 use agent_runtime::isolation::{catch_panics, now};
 use agent_runtime::loaded_files;
 use parallel_protocol::{Message, Step};
 
-use self::functions::Kind;
+use self::functions::{Completes, Kind, Mode};
 use self::library::Library;
 pub use self::steps::Process;
 use self::steps::{Arguments, Reader, Scratch};
 use crate::callers::Callers;
 use crate::outbox::{self, Outbox};
-use crate::wrappers::{Call, Plan};
+use crate::wrappers::{Call, Plan, Wrapper};
 
 /// Tests that find nothing become one span, unless they are further apart than this.
 const LONGEST_POLL_GAP_NS: u64 = 100_000;
@@ -43,6 +44,7 @@ struct Polls {
 #[derive(Default)]
 struct Thread {
     id: u32,
+    clock: FastClock,
     callers: Callers,
     scratch: Scratch,
     polls: Option<Polls>,
@@ -57,7 +59,26 @@ thread_local! {
 /// Puts the state back, even if an error handler throws.
 struct Taken(*mut Thread);
 
+impl Taken {
+    /// `None` within another call.
+    #[inline(always)]
+    fn new() -> Option<Self> {
+        #[cold]
+        fn fresh() -> *mut Thread {
+            Box::into_raw(Box::new(Thread { id: outbox::thread(), ..Thread::default() }))
+        }
+        THREAD.take().map(|thread| Self(if thread.is_null() { fresh() } else { thread }))
+    }
+
+    #[inline(always)]
+    fn thread(&mut self) -> &mut Thread {
+        // SAFETY: nothing else has the state while it is taken.
+        unsafe { &mut *self.0 }
+    }
+}
+
 impl Drop for Taken {
+    #[inline(always)]
     fn drop(&mut self) {
         THREAD.set(Some(self.0));
     }
@@ -82,7 +103,8 @@ pub fn attach() {
         format!("{} wraps it already", if path.is_empty() { "the program itself" } else { &path })
     } else {
         let plan = Plan::for_libraries("PMPI_Init", |plan, file| {
-            for (index, (name, _)) in functions.iter().enumerate() {
+            for (index, (name, kind)) in functions.iter().enumerate() {
+                let wrapper = wrapper_of(*kind);
                 for (is_large, suffix) in ["", "_c"].into_iter().enumerate() {
                     let profiled = format!("P{name}{suffix}");
                     plan.add(file, &[&profiled, &profiled[1..]], wrapper, 2 * index + is_large);
@@ -96,34 +118,83 @@ pub fn attach() {
     ONCE.call_once(|| outbox::notice(&format!("MPI is not traced, since {problem}")));
 }
 
-/// A forked child is no rank.
+/// A forked child is no rank, and after `MPI_Finalize` the world cannot be asked anything.
 pub fn forget() {
     LIBRARY.store(ptr::null_mut(), Ordering::Release);
 }
 
-fn wrapper(number: usize, call: &mut Call) -> usize {
-    let (Some(thread), Some(functions)) = (THREAD.take(), FUNCTIONS.get()) else {
+/// The most frequent kinds of call have wrappers of their own, in which the kind is a constant.
+fn wrapper_of(kind: Kind) -> Wrapper {
+    use Completes::{All, One};
+    use Kind::{Complete, Receive, Send};
+    use Mode::{Blocking, Immediate};
+    macro_rules! choose {
+        ($([$($kind:tt)*])*) => {
+            match kind {
+                $($($kind)* => |number, call| wrap(number, call, Some($($kind)*)),)*
+                Kind::Init => init,
+                Kind::Finalize => finalize,
+                Kind::Session => open_session,
+                _ => wrap_any,
+            }
+        };
+    }
+    choose! {
+        [Send(Blocking)] [Send(Immediate)] [Receive(Blocking)] [Receive(Immediate)]
+        [Complete { which: One, is_test: false }] [Complete { which: One, is_test: true }]
+        [Complete { which: All, is_test: false }]
+    }
+}
+
+fn wrap_any(number: usize, call: &mut Call) -> usize {
+    wrap(number, call, None)
+}
+
+#[inline(always)]
+fn wrap(number: usize, call: &mut Call, known: Option<Kind>) -> usize {
+    // SAFETY: a library is never freed.
+    let library = unsafe { LIBRARY.load(Ordering::Acquire).as_ref() };
+    let library = library.filter(|library| library.addresses.contains(&(call.original as u64)));
+    let Some(mut taken) = Taken::new() else { return call.forward() };
+    let Some((library, functions)) = library.zip(FUNCTIONS.get()) else { return call.forward() };
+    let (name, kind) = &functions[number / 2];
+    let (kind, is_large) = (known.unwrap_or(*kind), number % 2 == 1);
+    taken.thread().trace((number / 2, name), Arguments { library, call, kind, is_large })
+}
+
+fn init(number: usize, call: &mut Call) -> usize {
+    let is_first = LIBRARY.load(Ordering::Acquire).is_null();
+    let Some((mut taken, functions)) = Taken::new().zip(FUNCTIONS.get()) else {
         return call.forward();
     };
-    let fresh = || Box::into_raw(Box::new(Thread { id: outbox::thread(), ..Thread::default() }));
-    let taken = Taken(if thread.is_null() { fresh() } else { thread });
-    // SAFETY: nothing else has the state while it is taken, and a library is never freed.
-    let (thread, library) = unsafe { (&mut *taken.0, LIBRARY.load(Ordering::Acquire).as_ref()) };
-    let (ref name, kind) = functions[number / 2];
-    let function = (number / 2, name.as_str());
-    match (library, kind) {
-        (None, Kind::Init) => {
-            let (start, result) = (now(), call.forward());
-            if result as i32 == 0 {
-                catch_panics(|| thread.start(function, call, (start, now())));
-            }
-            result
-        }
-        (Some(library), _) if library.addresses.contains(&(call.original as u64)) => {
-            thread.trace(function, Arguments { library, call, kind, is_large: number % 2 == 1 })
-        }
-        _ => call.forward(),
+    let (start, result) = (now(), call.forward());
+    if is_first && result as i32 == 0 {
+        let function = (number / 2, functions[number / 2].0.as_str());
+        catch_panics(|| taken.thread().start(function, call, (start, now())));
     }
+    result
+}
+
+fn finalize(number: usize, call: &mut Call) -> usize {
+    let result = wrap_any(number, call);
+    // SAFETY: a library is never freed.
+    let library = unsafe { LIBRARY.load(Ordering::Acquire).as_ref() };
+    if library.is_some_and(|library| library.addresses.contains(&(call.original as u64))) {
+        forget();
+    }
+    result
+}
+
+fn open_session(_: usize, call: &mut Call) -> usize {
+    let Some(_taken) = Taken::new() else { return call.forward() };
+    communicators::note_session();
+    catch_panics(|| {
+        outbox::notice(
+            "MPI Sessions are not traced: calls are traced only between MPI_Init and MPI_Finalize, \
+             and communicators that are made after MPI_Session_init show no messages",
+        )
+    });
+    call.forward()
 }
 
 impl Thread {
@@ -155,54 +226,70 @@ impl Thread {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn trace(&mut self, function: (usize, &str), mut arguments: Arguments<'_>) -> usize {
         arguments.prepare(&mut self.scratch);
-        let (thread, from, start) = (self.id, arguments.call.return_address, now());
+        let (thread, from, start) = (self.id, arguments.call.return_address, self.clock.now());
         let has_begun = arguments.kind.may_block().then(|| {
-            with_outbox(|outbox| {
-                self.send_polls(outbox);
-                self.read(outbox, &arguments, |reader| reader.before());
-                let (site, steps) =
-                    (self.callers.site(outbox, function, from), &self.scratch.steps);
-                outbox.send(site.map(|site| Message::Begin {
-                    thread,
-                    site,
-                    start,
-                    steps: steps.into(),
-                }))
-            })
+            with_outbox(
+                #[inline(always)]
+                |outbox| {
+                    self.send_polls(outbox);
+                    self.read(
+                        outbox,
+                        &arguments,
+                        #[inline(always)]
+                        |reader| reader.before(),
+                    );
+                    let (site, steps) =
+                        (self.callers.site(outbox, function, from), &self.scratch.steps);
+                    outbox.send(site.map(|site| Message::Begin {
+                        thread,
+                        site,
+                        start,
+                        steps: steps.into(),
+                    }))
+                },
+            )
         });
         let result = arguments.call.forward();
-        let (end, is_ok) = (now(), result as i32 == 0);
+        let (end, is_ok) = (self.clock.now(), result as i32 == 0);
         if is_ok && arguments.kind.is_test() && arguments.found_nothing(&self.scratch) {
             self.add_poll(function, from, (start, end));
             return result;
         }
-        with_outbox(|outbox| {
-            self.send_polls(outbox);
-            self.scratch.steps.clear();
-            match is_ok {
-                true => self.read(outbox, &arguments, |reader| reader.after()),
-                false => self.scratch.steps.push(Step::Failed),
-            }
-            let (nanoseconds, steps) = (end - start, (&self.scratch.steps).into());
-            match has_begun {
-                Some(Some(true)) => {
-                    _ = outbox.send(Some(Message::End { thread, nanoseconds, steps }))
+        with_outbox(
+            #[inline(always)]
+            |outbox| {
+                self.send_polls(outbox);
+                self.scratch.steps.clear();
+                match is_ok {
+                    true => self.read(
+                        outbox,
+                        &arguments,
+                        #[inline(always)]
+                        |reader| reader.after(),
+                    ),
+                    false => self.scratch.steps.push(Step::Failed),
                 }
-                // It was counted as lost.
-                Some(_) => {}
-                None => {
-                    let site = self.callers.site(outbox, function, from);
-                    self.send_span(outbox, site, (start, end));
+                let (nanoseconds, steps) = (end - start, (&self.scratch.steps).into());
+                match has_begun {
+                    Some(Some(true)) => {
+                        _ = outbox.send(Some(Message::End { thread, nanoseconds, steps }))
+                    }
+                    // It was counted as lost.
+                    Some(_) => {}
+                    None => {
+                        let site = self.callers.site(outbox, function, from);
+                        self.send_span(outbox, site, (start, end));
+                    }
                 }
-            }
-        });
+            },
+        );
         result
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(
         &mut self,
         outbox: &mut Outbox,
@@ -214,12 +301,13 @@ impl Thread {
         outbox.mpi = Some(process);
     }
 
+    #[inline(always)]
     fn send_span(&self, outbox: &mut Outbox, site: Option<u32>, (start, end): (u64, u64)) {
         let (thread, nanoseconds, steps) = (self.id, end - start, (&self.scratch.steps).into());
         outbox.send(site.map(|site| Message::Span { thread, site, start, nanoseconds, steps }));
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_poll(&mut self, function: (usize, &str), from: u64, (start, end): (u64, u64)) {
         match &mut self.polls {
             Some(polls)
@@ -230,27 +318,38 @@ impl Thread {
                 polls.nanoseconds += end - start;
             }
             _ => {
-                with_outbox(|outbox| {
-                    self.send_polls(outbox);
-                    let site = self.callers.site(outbox, function, from);
-                    self.polls =
-                        Some(Polls { site, start, end, count: 1, nanoseconds: end - start });
-                });
+                with_outbox(
+                    #[inline(always)]
+                    |outbox| {
+                        self.send_polls(outbox);
+                        let site = self.callers.site(outbox, function, from);
+                        self.polls =
+                            Some(Polls { site, start, end, count: 1, nanoseconds: end - start });
+                    },
+                );
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_polls(&mut self, outbox: &mut Outbox) {
-        if let Some(Polls { site, start, end, count, nanoseconds }) = self.polls.take() {
-            let steps = [Step::Polls { count, nanoseconds }];
-            let (thread, nanoseconds, steps) = (self.id, end - start, steps[..].into());
-            outbox.send(site.map(|site| Message::Span { thread, site, start, nanoseconds, steps }));
+        if self.polls.is_some() {
+            self.polls.take().inspect(|polls| polls.send(self.id, outbox));
         }
     }
 }
 
-#[inline]
+impl Polls {
+    #[inline(never)]
+    fn send(&self, thread: u32, outbox: &mut Outbox) {
+        let Self { site, start, end, count, nanoseconds } = *self;
+        let steps = [Step::Polls { count, nanoseconds }];
+        let (nanoseconds, steps) = (end - start, steps[..].into());
+        outbox.send(site.map(|site| Message::Span { thread, site, start, nanoseconds, steps }));
+    }
+}
+
+#[inline(always)]
 fn with_outbox<T>(code: impl FnOnce(&mut Outbox) -> T) -> Option<T> {
     catch_panics(|| Some(code(&mut *outbox::get()?)))?
 }

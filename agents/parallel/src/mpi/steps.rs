@@ -2,6 +2,8 @@
 //!
 //! Pointers are trusted as far as MPI itself trusts them: only what the standard makes the caller
 //! give is read, and results only after a call that has succeeded.
+//!
+//! Much is inlined, so that a wrapper for one kind of call holds only what that kind needs.
 
 use parallel_protocol::{Envelope, Step, Transfer};
 use rustc_hash::FxHashSet;
@@ -44,17 +46,20 @@ pub struct Arguments<'a> {
 
 impl Arguments<'_> {
     /// The bytes of the count at one position, and of the type at another.
+    #[inline(always)]
     fn bytes(&self, count: usize, datatype: usize) -> u64 {
         let count = self.call.words[count];
         let count = if self.is_large { count as i64 } else { (count as i32).into() };
         self.library.bytes(count, self.call.words[datatype])
     }
 
+    #[inline(always)]
     fn handle(&self, position: usize) -> usize {
         self.library.handle(self.call.words[position])
     }
 
     /// The handle that an argument points to.
+    #[inline(always)]
     fn handle_behind(&self, position: usize, index: usize) -> usize {
         // SAFETY: see the module's comment.
         unsafe { self.library.handle_at(self.call.words[position], index) }
@@ -68,6 +73,7 @@ impl Arguments<'_> {
     }
 
     /// The position of the status or statuses that the agent needs.
+    #[inline(always)]
     fn status_position(&self) -> Option<usize> {
         match self.kind {
             Kind::Receive(Mode::Blocking) => Some(6),
@@ -79,6 +85,7 @@ impl Arguments<'_> {
         }
     }
 
+    #[inline(always)]
     fn status(&self, index: usize) -> Option<parallel_protocol::Status> {
         let first = self.call.words[self.status_position()?];
         // SAFETY: the call has filled it in, in the caller's memory or in that which was lent.
@@ -87,7 +94,7 @@ impl Arguments<'_> {
     }
 
     /// Copies the requests, and lends statuses. It needs no lock, which keeps polling cheap.
-    #[inline]
+    #[inline(always)]
     pub fn prepare(&mut self, scratch: &mut Scratch) {
         scratch.steps.clear();
         scratch.requests.clear();
@@ -108,6 +115,7 @@ impl Arguments<'_> {
     }
 
     /// Whether a test has come back with nothing.
+    #[inline(always)]
     pub fn found_nothing(&self, scratch: &Scratch) -> bool {
         let is_idle = || scratch.requests.iter().all(|&it| it == self.library.null_request);
         match self.kind {
@@ -135,11 +143,13 @@ pub struct Reader<'a, 'b> {
 }
 
 impl Reader<'_, '_> {
+    #[inline(always)]
     fn communicator(&mut self, handle: usize) -> Option<u32> {
         self.process.communicators.number(self.arguments.library, self.outbox, handle)
     }
 
     /// The tag follows the peer. `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
     fn envelope(&mut self, peer: usize, communicator: usize) -> Option<Envelope> {
         let Arguments { library, call, .. } = self.arguments;
         let (peer, tag) = (call.int(peer), call.int(peer + 1));
@@ -148,15 +158,18 @@ impl Reader<'_, '_> {
         Some(Envelope { communicator, peer, tag })
     }
 
+    #[inline(always)]
     fn send(&mut self, communicator: usize) -> Option<Transfer> {
         Some(Transfer::Send(self.envelope(3, communicator)?, self.arguments.bytes(1, 2)))
     }
 
+    #[inline(always)]
     fn receive(&mut self, source: usize) -> Option<Transfer> {
         self.envelope(source, source + 2).map(Transfer::Receive)
     }
 
     /// The steps of a call that may block.
+    #[inline(always)]
     pub fn before(&mut self) {
         let arguments = self.arguments;
         let step = match arguments.kind {
@@ -172,7 +185,7 @@ impl Reader<'_, '_> {
                 let awaited = self.scratch.requests.iter().take(MAX_AWAITED);
                 return self.scratch.steps.extend(awaited.map(|&it| Step::Await(it as u64)));
             }
-            Kind::Collective(_, collective) => self.collective(collective),
+            Kind::Collective(_, collective) => self.collective(collective, None),
             Kind::Create { is_collective: true, .. } => {
                 self.meet(CREATE_HANDLE, arguments.handle(0))
             }
@@ -192,11 +205,12 @@ impl Reader<'_, '_> {
     fn meet(&mut self, operation: u8, handle: usize) -> Option<Step> {
         let communicator = self.communicator(handle)?;
         self.arguments.library.size(handle)?;
-        Some(Step::Collective { operation, communicator, root: None, sent: 0, received: 0 })
+        let (root, sent, received, request) = Default::default();
+        Some(Step::Collective { operation, communicator, root, sent, received, request })
     }
 
     /// `None` on an inter-communicator, where other arguments count.
-    fn collective(&mut self, collective: Collective) -> Option<Step> {
+    fn collective(&mut self, collective: Collective, request: Option<u64>) -> Option<Step> {
         let (arguments, handle) = (self.arguments, self.arguments.handle(collective.communicator));
         let Arguments { library, call, is_large, .. } = arguments;
         let (communicator, size) = (self.communicator(handle)?, library.size(handle)?);
@@ -221,10 +235,11 @@ impl Reader<'_, '_> {
         let root = collective.has_root.then(|| call.int(collective.communicator - 1) as u32);
         let (operation, sent, received) =
             (collective.operation, bytes(collective.sent), bytes(collective.received));
-        Some(Step::Collective { operation, communicator, root, sent, received })
+        Some(Step::Collective { operation, communicator, root, sent, received, request })
     }
 
     /// The steps of a call that has succeeded, apart from those that `before` has given.
+    #[inline(always)]
     pub fn after(&mut self) {
         let (arguments, library) = (self.arguments, self.arguments.library);
         match arguments.kind {
@@ -252,9 +267,9 @@ impl Reader<'_, '_> {
                 self.scratch.steps.extend(self.scratch.requests.iter().map(|&it| step(it as u64)));
             }
             Kind::Collective(Mode::Immediate, collective) => {
-                if let Some(Step::Collective { sent, received, .. }) = self.collective(collective) {
-                    self.scratch.steps.push(Step::Bytes(sent.max(received)));
-                }
+                let handle = self.new_request(collective.communicator + 1, false);
+                let step = self.collective(collective, Some(handle));
+                self.scratch.steps.extend(step);
             }
             Kind::Create { new, .. } => {
                 let new = arguments.handle_behind(new, 0);
@@ -268,6 +283,7 @@ impl Reader<'_, '_> {
         }
     }
 
+    #[inline(always)]
     fn received(&mut self, communicator: usize) {
         let found = self.communicator(self.arguments.handle(communicator));
         let found = found.zip(self.arguments.status(0));
@@ -275,20 +291,28 @@ impl Reader<'_, '_> {
         self.scratch.steps.extend(step);
     }
 
-    fn request(&mut self, mode: Mode, position: usize, transfer: Option<Transfer>) {
+    /// The handle that the call has made.
+    #[inline(always)]
+    fn new_request(&mut self, position: usize, is_receive: bool) -> u64 {
         let handle = self.arguments.handle_behind(position, 0);
-        match transfer {
-            Some(Transfer::Receive(_)) => self.process.receives.insert(handle),
-            // Another thread may have yet to read the status of a receive that had this handle.
-            _ => {
-                self.arguments.library.is_asked_for_statuses()
-                    && self.process.receives.remove(&handle)
-            }
-        };
-        let (handle, is_persistent) = (handle as u64, mode == Mode::Persistent);
+        if is_receive {
+            self.process.receives.insert(handle);
+        } else if self.arguments.library.is_asked_for_statuses() {
+            // Otherwise it stays: another thread may have yet to read the status of a receive that
+            // had this handle.
+            self.process.receives.remove(&handle);
+        }
+        handle as u64
+    }
+
+    #[inline(always)]
+    fn request(&mut self, mode: Mode, position: usize, transfer: Option<Transfer>) {
+        let handle = self.new_request(position, matches!(transfer, Some(Transfer::Receive(_))));
+        let is_persistent = mode == Mode::Persistent;
         self.scratch.steps.push(Step::Request { handle, is_persistent, transfer });
     }
 
+    #[inline(always)]
     fn completed(&mut self, which: Completes) {
         let arguments = self.arguments;
         let count = match which {

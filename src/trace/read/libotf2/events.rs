@@ -109,6 +109,11 @@ fn message(ids: &Ids, [peer, id, tag]: [u32; 3], bytes: u64, request: Option<u64
     Message { communicator: ids.communicators.get(id), peer, tag, bytes, request, skipped: 0 }
 }
 
+fn collective(ids: &Ids, operation: u8, [id, root]: [u32; 2], bytes: [u64; 2]) -> Collective {
+    let (communicator, root) = (ids.communicators.get(id), (root != NONE).then_some(root));
+    Collective { operation, communicator, root, sent: bytes[0], received: bytes[1], skipped: 0 }
+}
+
 mpi_callback!(send(s, peer: u32, comm: u32, tag: u32, bytes: u64)
     MpiRecord::Send(message(s.ids, [peer, comm, tag], bytes, None)));
 mpi_callback!(isend(s, peer: u32, comm: u32, tag: u32, bytes: u64, request: u64)
@@ -120,10 +125,11 @@ mpi_callback!(irecv(s, peer: u32, comm: u32, tag: u32, bytes: u64, request: u64)
 mpi_callback!(isend_complete(s, request: u64) MpiRecord::SendComplete(request));
 mpi_callback!(irecv_request(s, request: u64) MpiRecord::ReceivePosted(request));
 mpi_callback!(cancelled(s, request: u64) MpiRecord::Cancelled(request));
-mpi_callback!(collective(s, operation: u8, comm: u32, root: u32, sent: u64, received: u64) {
-    let (communicator, root) = (s.ids.communicators.get(comm), (root != NONE).then_some(root));
-    MpiRecord::Collective(Collective { operation, communicator, root, sent, received, skipped: 0 })
-});
+mpi_callback!(collective_end(s, operation: u8, comm: u32, root: u32, sent: u64, received: u64)
+    MpiRecord::Collective(collective(s.ids, operation, [comm, root], [sent, received])));
+mpi_callback!(collective_request(s, request: u64) MpiRecord::CollectivePosted(request));
+mpi_callback!(collective_complete(s, op: u8, comm: u32, root: u32, sent: u64, got: u64, request: u64)
+    MpiRecord::CollectiveComplete(collective(s.ids, op, [comm, root], [sent, got]), request));
 callback!(request_test(state, list, _: u64) {
     // SAFETY: the list is this event's.
     Record::RequestTest(unsafe { copy(list, state.ids, &mut state.attributes) })
@@ -191,7 +197,15 @@ impl Reader {
             OTF2_EvtReaderCallbacks_SetMpiIrecvRequestCallback(all, Some(irecv_request::<F>));
             OTF2_EvtReaderCallbacks_SetMpiRequestCancelledCallback(all, Some(cancelled::<F>));
             OTF2_EvtReaderCallbacks_SetMpiRequestTestCallback(all, Some(request_test::<F>));
-            OTF2_EvtReaderCallbacks_SetMpiCollectiveEndCallback(all, Some(collective::<F>));
+            OTF2_EvtReaderCallbacks_SetMpiCollectiveEndCallback(all, Some(collective_end::<F>));
+            OTF2_EvtReaderCallbacks_SetNonBlockingCollectiveRequestCallback(
+                all,
+                Some(collective_request::<F>),
+            );
+            OTF2_EvtReaderCallbacks_SetNonBlockingCollectiveCompleteCallback(
+                all,
+                Some(collective_complete::<F>),
+            );
             OTF2_Reader_RegisterEvtCallbacks(self.0, events, all, (&raw mut state).cast());
             OTF2_EvtReaderCallbacks_Delete(all);
             if first > 1 {
