@@ -38,6 +38,15 @@ impl<'t> Gil<'t> {
             Sum::of_time(span.end - span.start);
     }
 
+    pub fn merge(&mut self, other: Self) {
+        for (thread, more) in other.0 {
+            for (sums, more) in self.0.entry(thread).or_default().iter_mut().zip(more) {
+                more.into_iter()
+                    .for_each(|(function, sum)| *sums.entry(function).or_default() += sum);
+            }
+        }
+    }
+
     pub fn finish(self) -> Vec<GilThread> {
         let summarize = |sums: BTreeMap<&str, Sum>| -> (u64, Vec<Named>) {
             let ns = sums.values().copied().sum::<Sum>().nanoseconds().unwrap_or(0);

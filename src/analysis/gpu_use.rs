@@ -93,8 +93,22 @@ pub struct GpuUses {
     pub all: Vec<GpuUse>,
     /// The GPUs that a location group uses, or else those that its nearest ancestor uses.
     by_group: FxHashMap<u32, Vec<usize>>,
-    /// The GPUs of the location being read, each with its first long gap that has not ended.
-    current: Vec<(usize, usize)>,
+}
+
+/// What the hosts' threads did while GPUs were idle.
+#[derive(Default)]
+pub struct HostActivity {
+    /// Nanoseconds, by GPU and stack.
+    in_long_gaps: FxHashMap<(usize, u32), f64>,
+    /// The GPU and the position of each short gap that follows a synchronisation.
+    after_sync: Vec<(usize, usize)>,
+}
+
+/// Collects that for one location.
+pub struct GpuWatch<'g> {
+    /// The location's GPUs, each with its position and its long gaps that have not ended.
+    gpus: Vec<(&'g GpuUse, usize, &'g [Interval])>,
+    pub activity: HostActivity,
 }
 
 impl GpuUses {
@@ -114,7 +128,7 @@ impl GpuUses {
                 by_group.entry(id).or_insert_with(|| gpus.clone());
             }
         }
-        Self { all, by_group, current: Vec::new() }
+        Self { all, by_group }
     }
 
     /// The group and the pid of each process that a GPU's user has started, with that GPU.
@@ -128,27 +142,56 @@ impl GpuUses {
         workers
     }
 
-    /// Prepares for the events of a location, and returns whether any GPU concerns it.
-    pub fn begin(&mut self, location: &Location) -> bool {
+    pub fn watch(&self, location: &Location) -> GpuWatch<'_> {
         let has_events = matches!(location.kind, TrackKind::Thread | TrackKind::ApiCalls);
-        let gpus = self.by_group.get(&location.process).filter(|_| has_events);
-        self.current = gpus.into_iter().flatten().map(|&gpu| (gpu, 0)).collect();
-        !self.current.is_empty()
+        let gpus = self.by_group.get(&location.process).filter(|_| has_events).into_iter();
+        let gpus = gpus.flatten().map(|&gpu| (&self.all[gpu], gpu, &self.all[gpu].long_gaps[..]));
+        GpuWatch { gpus: gpus.collect(), activity: HostActivity::default() }
     }
 
-    #[inline]
-    pub fn add(&mut self, stacks: &Stacks<'_>, runtimes: &mut Runtimes, cost: Cost) {
-        for (gpu, next) in &mut self.current {
-            let gpu = &mut self.all[*gpu];
-            if gpu.long_gaps.get(*next).is_some_and(|gap| gap.1 <= cost.start) {
-                *next = gpu.long_gaps.partition_point(|gap| gap.1 <= cost.start);
+    pub fn finish(
+        mut self,
+        hosts: HostActivity,
+        stacks: &Stacks<'_>,
+        runtimes: &mut Runtimes,
+    ) -> Vec<GpuUse> {
+        for ((gpu, stack), ns) in hosts.in_long_gaps {
+            self.all[gpu].in_long_gaps.insert((stack, runtimes.of_stack(stacks, stack)), ns);
+        }
+        hosts.after_sync.into_iter().for_each(|(gpu, gap)| self.all[gpu].follows_sync[gap] = true);
+        self.all
+    }
+}
+
+impl HostActivity {
+    /// `stack_of` translates the other's stacks.
+    pub fn merge(&mut self, mut other: Self, stack_of: impl Fn(u32) -> u32) {
+        for ((gpu, stack), ns) in other.in_long_gaps {
+            *self.in_long_gaps.entry((gpu, stack_of(stack))).or_default() += ns;
+        }
+        self.after_sync.append(&mut other.after_sync);
+    }
+}
+
+impl GpuWatch<'_> {
+    pub fn is_concerned(&self) -> bool {
+        !self.gpus.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, cost: &Cost) {
+        for (_, gpu, gaps) in &mut self.gpus {
+            let has_ended = |gap: &Interval| gap.1 <= cost.start;
+            if gaps.first().is_some_and(has_ended) {
+                // A busy thread passes one gap at a time.
+                let is_far = gaps.get(1).is_some_and(has_ended);
+                *gaps = &gaps[if is_far { gaps.partition_point(has_ended) } else { 1 }..];
             }
-            if let Some(gap) = gpu.long_gaps.get(*next).filter(|gap| gap.0 <= cost.end)
+            if let Some(gap) = gaps.first().filter(|gap| gap.0 <= cost.end)
                 && let Some(ns) = cost.nanoseconds
             {
                 let overlap = cost.end.min(gap.1) - cost.start.max(gap.0);
-                let key = (cost.stack, runtimes.of_stack(stacks, cost.stack));
-                *gpu.in_long_gaps.entry(key).or_default() +=
+                *self.activity.in_long_gaps.entry((*gpu, cost.stack)).or_default() +=
                     if cost.samples == 0 { overlap as f64 } else { ns };
             }
         }
@@ -156,16 +199,14 @@ impl GpuUses {
 
     /// The last gap that starts during a call that waits for the GPU follows from that call.
     pub fn add_call(&mut self, trace: &Trace, call: &Span<'_>) {
-        if self.current.is_empty() || !trace.region(call.region).name.contains("Synchronize") {
+        if self.gpus.is_empty() || !trace.region(call.region).name.contains("Synchronize") {
             return;
         }
-        for &(gpu, _) in &self.current {
-            let gpu = &mut self.all[gpu];
-            let last = gpu.short_gaps.partition_point(|gap| gap.0 <= call.end).checked_sub(1);
+        for &(GpuUse { short_gaps, .. }, gpu, _) in &self.gpus {
+            let last = short_gaps.partition_point(|gap| gap.0 <= call.end).checked_sub(1);
             let is_its_gap = |gap: Interval| gap.0 > call.start && gap.1 >= call.end;
-            if let Some(last) = last.filter(|&last| is_its_gap(gpu.short_gaps[last])) {
-                gpu.follows_sync[last] = true;
-            }
+            let last = last.filter(|&last| is_its_gap(short_gaps[last]));
+            self.activity.after_sync.extend(last.map(|gap| (gpu, gap)));
         }
     }
 }

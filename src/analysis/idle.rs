@@ -36,7 +36,16 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn add_user(&mut self, stream: &Location) {
+    pub fn add_stream(&mut self, stream: &Location, mut work: Self) {
+        self.kernels.append(&mut work.kernels);
+        self.transfers.append(&mut work.transfers);
+        self.readbacks.append(&mut work.readbacks);
+        self.unmeasured.append(&mut work.unmeasured);
+        self.pageable.intervals.append(&mut work.pageable.intervals);
+        self.pageable.bytes = self.pageable.bytes.saturating_add(work.pageable.bytes);
+        for (stack, ns) in work.pageable.ns {
+            *self.pageable.ns.entry(stack).or_default() += ns;
+        }
         self.host = stream.host;
         self.groups.insert(stream.process);
         self.pids.extend(stream.pid);
@@ -100,19 +109,29 @@ pub fn unknown_intervals(selection: &Selection<'_>) -> Result<BTreeMap<String, V
     Ok(devices)
 }
 
-struct GapSamples {
+/// A long gap of the device at this position.
+struct Watched {
     interval: Interval,
     device: usize,
-    by_stack: FxHashMap<(SamplingEvent, u32), Sum>,
 }
 
 /// The longest gaps, in the order of their starts.
 pub struct Gaps {
     devices: Vec<(String, Device)>,
-    gaps: Vec<GapSamples>,
-    /// The gaps that concern the location being read, and the first of them that has not ended.
-    current: Vec<usize>,
-    next: usize,
+    gaps: Vec<Watched>,
+}
+
+/// By gap, sampling event and stack.
+pub type GapCosts = FxHashMap<(usize, SamplingEvent, u32), Sum>;
+
+/// Adds up what one location ran in the gaps.
+pub struct GapWatch<'g> {
+    all: &'g Gaps,
+    /// The gaps that concern the location and have not ended, with the first at the end.
+    ahead: Vec<usize>,
+    /// The start of that first one.
+    next_start: u64,
+    pub costs: GapCosts,
 }
 
 impl Gaps {
@@ -182,56 +201,36 @@ impl Gaps {
             devices[device].1.groups.insert(group);
             devices[device].1.pids.extend(pid);
         }
-        let watch = |Reverse((ns, Reverse(start), device))| GapSamples {
+        let watch = |Reverse((ns, Reverse(start), device))| Watched {
             interval: (start, start + ns),
             device,
-            by_stack: FxHashMap::default(),
         };
         let mut gaps: Vec<_> = longest.into_iter().map(watch).collect();
         gaps.sort_by_key(|gap| gap.interval);
-        Ok((Self { devices, gaps, current: Vec::new(), next: 0 }, gpus, uses))
+        Ok((Self { devices, gaps }, gpus, uses))
     }
 
-    /// Prepares for the costs of a location, and returns whether any gap concerns it.
-    pub fn begin(&mut self, location: &Location) -> bool {
+    pub fn watch(&self, location: &Location) -> GapWatch<'_> {
         let concerns = |&gap: &usize| {
             let device = &self.devices[self.gaps[gap].device].1;
             let is_user =
                 location.kind == TrackKind::Cpu || device.groups.contains(&location.process);
             location.kind.is_on_cpu() && location.host == device.host && is_user
         };
-        (self.current, self.next) = ((0..self.gaps.len()).filter(concerns).collect(), 0);
-        !self.current.is_empty()
-    }
-
-    #[inline]
-    pub fn add(&mut self, stacks: &Stacks<'_>, cost: Cost) {
-        for position in self.next..self.current.len() {
-            let gap = &mut self.gaps[self.current[position]];
-            let (start, end) = gap.interval;
-            if cost.end < start {
-                return;
-            }
-            if cost.start >= end {
-                self.next += usize::from(position == self.next);
-                continue;
-            }
-            let pids = &self.devices[gap.device].1.pids;
-            if pids.is_empty() || stacks.ids(cost.stack).0.is_none_or(|pid| pids.contains(&pid)) {
-                *gap.by_stack.entry((cost.sampling_event, cost.stack)).or_default() +=
-                    match cost.samples {
-                        0 => Sum::of_time(cost.end.min(end) - cost.start.max(start)),
-                        _ => cost.into(),
-                    };
-            }
-        }
+        let ahead = Vec::from_iter((0..self.gaps.len()).rev().filter(concerns));
+        GapWatch { all: self, ahead, next_start: 0, costs: GapCosts::default() }
     }
 
     /// A sample in the kernel or the C library counts for its caller. If that is not known, its
     /// function comes after the program's.
-    pub fn finish(mut self, stacks: &Stacks<'_>, runtimes: &mut Runtimes) -> Vec<Gap> {
-        self.gaps.sort_by_key(|gap| Reverse(gap.interval.1 - gap.interval.0));
-        let describe = |GapSamples { interval: (start_ns, end), device, by_stack }: GapSamples| {
+    pub fn finish(self, costs: GapCosts, stacks: &Stacks<'_>, runtimes: &mut Runtimes) -> Vec<Gap> {
+        let mut gaps = Vec::from_iter(self.gaps.into_iter().map(|gap| (gap, BTreeMap::new())));
+        for ((gap, event, stack), sum) in costs {
+            gaps[gap].1.insert((event, stack), sum);
+        }
+        gaps.sort_by_key(|(gap, _)| Reverse(gap.interval.1 - gap.interval.0));
+        let describe = |(gap, by_stack): (Watched, BTreeMap<(SamplingEvent, u32), Sum>)| {
+            let Watched { interval: (start_ns, end), device } = gap;
             let (mut functions, mut system) = (BTreeMap::<&str, Sum>::new(), BTreeSet::new());
             // Different events do not add up, so only the one with the most samples is shown.
             let mut samples = BTreeMap::<SamplingEvent, u64>::new();
@@ -254,6 +253,37 @@ impl Gaps {
             cpu.truncate(FUNCTIONS_IN_A_GAP);
             Gap { device: self.devices[device].0.clone(), start_ns, ns: end - start_ns, cpu }
         };
-        self.gaps.into_iter().map(describe).collect()
+        gaps.into_iter().map(describe).collect()
+    }
+}
+
+impl GapWatch<'_> {
+    pub fn is_concerned(&self) -> bool {
+        !self.ahead.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, stacks: &Stacks<'_>, cost: &Cost) {
+        if cost.end >= self.next_start {
+            self.add_to_gaps(stacks, *cost);
+        }
+    }
+
+    fn add_to_gaps(&mut self, stacks: &Stacks<'_>, cost: Cost) {
+        let Gaps { devices, gaps } = self.all;
+        while self.ahead.pop_if(|gap| gaps[*gap].interval.1 <= cost.start).is_some() {}
+        self.next_start = self.ahead.last().map_or(u64::MAX, |&gap| gaps[gap].interval.0);
+        for &gap in self.ahead.iter().rev().take_while(|&&gap| gaps[gap].interval.0 <= cost.end) {
+            let (Watched { interval: (start, end), device }, pid) =
+                (&gaps[gap], stacks.ids(cost.stack).0);
+            let pids = &devices[*device].1.pids;
+            if cost.start < *end && (pids.is_empty() || pid.is_none_or(|pid| pids.contains(&pid))) {
+                *self.costs.entry((gap, cost.sampling_event, cost.stack)).or_default() +=
+                    match cost.samples {
+                        0 => Sum::of_time(cost.end.min(*end) - cost.start.max(*start)),
+                        _ => cost.into(),
+                    };
+            }
+        }
     }
 }

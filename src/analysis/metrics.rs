@@ -34,9 +34,8 @@ pub const VE_RATES: [(MetricName, MetricName); 3] = [
     (MetricName::VeVectorOperationRatio, MetricName::VeUserCycles),
 ];
 
-pub struct Metrics<'t> {
-    trace: &'t Trace,
-    pauses: &'t Pauses,
+pub struct MetricsReader<'p, 't> {
+    pauses: &'p Pauses,
     /// Of the location being read, by metric.
     series: Vec<Series>,
     used: Vec<u32>,
@@ -47,19 +46,29 @@ pub struct Metrics<'t> {
     pub ve_thread: Option<&'t str>,
     ve_sums: [(f64, f64); 3],
     ve_threads: Vec<VeThread>,
+}
+
+pub struct LocationMetrics {
+    /// By metric.
+    series: Vec<(u32, Series)>,
+    ve_threads: Vec<VeThread>,
+}
+
+#[derive(Default)]
+pub struct Metrics<'t> {
+    ve_threads: Vec<VeThread>,
     energy: Vec<Energy>,
     summaries: BTreeMap<(String, &'t str), (&'t Metric, Series)>,
 }
 
-impl<'t> Metrics<'t> {
-    pub fn new(trace: &'t Trace, pauses: &'t Pauses) -> Self {
+impl<'p, 't> MetricsReader<'p, 't> {
+    pub fn new(trace: &'t Trace, pauses: &'p Pauses) -> Self {
         let find = |name| trace.metrics.iter().position(|metric| metric.known == Some(name));
         let rate = |metric: &Metric| {
             let row = VE_RATES.iter().position(|rate| Some(rate.0) == metric.known)?;
             Some((row, find(VE_RATES[row].1)))
         };
         Self {
-            trace,
             pauses,
             series: vec![Series::default(); trace.metrics.len()],
             used: Vec::new(),
@@ -68,8 +77,6 @@ impl<'t> Metrics<'t> {
             ve_thread: None,
             ve_sums: Default::default(),
             ve_threads: Vec::new(),
-            energy: Vec::new(),
-            summaries: BTreeMap::new(),
         }
     }
 
@@ -114,12 +121,23 @@ impl<'t> Metrics<'t> {
         }
     }
 
-    pub fn end_location(&mut self, selection: &Selection<'_>, location: &Location) {
+    pub fn end_location(&mut self, location: &Location) -> LocationMetrics {
         self.end_ve_thread(location);
+        let series =
+            self.used.drain(..).map(|id| (id, std::mem::take(&mut self.series[id as usize])));
+        LocationMetrics {
+            series: series.collect(),
+            ve_threads: std::mem::take(&mut self.ve_threads),
+        }
+    }
+}
+
+impl<'t> Metrics<'t> {
+    pub fn add(&mut self, selection: &Selection<'t>, location: &Location, own: LocationMetrics) {
+        self.ve_threads.extend(own.ve_threads);
         let device = selection.device(location);
-        for id in self.used.drain(..) {
-            let series = std::mem::take(&mut self.series[id as usize]);
-            let metric = &self.trace.metrics[id as usize];
+        for (id, series) in own.series {
+            let metric = &selection.trace.metrics[id as usize];
             let seconds = series.ns as f64 / 1e9;
             let joules = match metric.unit.as_str() {
                 unit::JOULE if metric.is_total() => {

@@ -3,6 +3,7 @@
 //! The text, the JSON, the page and the exports only present these values, so they agree.
 
 mod activity;
+mod activity_reader;
 pub mod breakdown;
 pub mod call_tree;
 pub mod diff;
@@ -18,6 +19,7 @@ pub mod idle;
 mod imbalance;
 mod intervals;
 mod kernels;
+mod location_totals;
 mod lost;
 mod metrics;
 pub mod model;
@@ -39,6 +41,7 @@ pub mod stack_totals;
 mod summary;
 mod teams;
 mod thread;
+mod thread_pool;
 pub mod usage;
 mod vectors;
 mod waits;

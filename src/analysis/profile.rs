@@ -55,14 +55,14 @@ impl Sum {
 }
 
 impl From<Cost> for Sum {
-    #[inline]
+    #[inline(always)]
     fn from(cost: Cost) -> Self {
         let (samples, amount) = (cost.samples, cost.amount());
         Self {
             samples,
             amount,
             time: cost.nanoseconds.unwrap_or(0.0),
-            squares: amount * amount / samples.max(1) as f64,
+            squares: if samples > 1 { amount * amount / samples as f64 } else { amount * amount },
             lacks_time: cost.nanoseconds.is_none(),
             has_events: cost.events.is_some(),
         }
@@ -142,28 +142,33 @@ pub fn function_ids(trace: &Trace) -> Vec<usize> {
 /// Each class of processor has one profile for each sampling event.
 pub type ProfileKey = (Class, SamplingEvent);
 
-/// A sum for each stack. Draining it visits only the stacks that were used.
+/// A sum for each stack that was used. They lie close together, which suits the processor's cache.
 #[derive(Default)]
 pub struct Sums {
-    by_stack: Vec<Sum>,
-    used: Vec<u32>,
+    /// For each stack, its position among those used, or [`NONE`].
+    positions: Vec<u32>,
+    used: Vec<(u32, Sum)>,
 }
 
 impl Sums {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, stack: u32, sum: Sum) {
-        if self.by_stack.len() <= stack as usize {
-            self.by_stack.resize(stack as usize + 1, Sum::default());
+        let position = self.positions.get(stack as usize);
+        match position.and_then(|&position| self.used.get_mut(position as usize)) {
+            Some((_, known)) => *known += sum,
+            None if sum.is_empty() => {}
+            None => {
+                self.positions.resize(self.positions.len().max(stack as usize + 1), NONE);
+                self.positions[stack as usize] = self.used.len() as u32;
+                self.used.push((stack, sum));
+            }
         }
-        let slot = &mut self.by_stack[stack as usize];
-        if slot.is_empty() && !sum.is_empty() {
-            self.used.push(stack);
-        }
-        *slot += sum;
     }
 
-    pub fn drain(&mut self) -> impl Iterator<Item = (u32, Sum)> {
-        self.used.drain(..).map(|stack| (stack, std::mem::take(&mut self.by_stack[stack as usize])))
+    /// In the order of their first use.
+    pub fn take(&mut self) -> Vec<(u32, Sum)> {
+        self.used.iter().for_each(|&(stack, _)| self.positions[stack as usize] = NONE);
+        std::mem::take(&mut self.used)
     }
 }
 
@@ -203,7 +208,7 @@ pub fn summarize(
     let mut inlined_into = FxHashMap::<usize, BTreeMap<&str, Sum>>::default();
     let is_inlined = |id: u32| trace.contexts.get(id as usize).is_some_and(|c| c.is_inlined);
     let mut whole = Sum::default();
-    for (stack, sum) in sums.drain() {
+    for (stack, sum) in sums.take() {
         whole += sum;
         let mut is_innermost = true;
         for (id, frame) in stacks.code(stack) {

@@ -30,13 +30,12 @@ struct Series {
     increase: f64,
 }
 
+/// The readings of the location being read.
 #[derive(Default)]
 pub struct Resources {
-    /// Of the location being read.
     series: BTreeMap<MetricName, Series>,
     read: Option<Interval>,
     resident: Vec<(u64, f64)>,
-    processes: Vec<Process>,
 }
 
 impl Process {
@@ -59,9 +58,13 @@ impl Resources {
         self.resident.extend((name == MetricName::ResidentMemory).then_some((time, value)));
     }
 
-    pub fn end_location(&mut self, selection: &Selection<'_>, location: &Location) {
+    pub fn end_location(
+        &mut self,
+        selection: &Selection<'_>,
+        location: &Location,
+    ) -> Option<Process> {
         use MetricName::*;
-        let Some(read) = self.read.take() else { return };
+        let read = self.read.take()?;
         let (series, resident) =
             (std::mem::take(&mut self.series), std::mem::take(&mut self.resident));
         let increase = |name| series.get(&name).map(|series| series.increase as u64);
@@ -90,40 +93,40 @@ impl Resources {
         };
         let (host, id, available) =
             (location.host, (location.recording, pid), last(MemoryAvailable));
-        self.processes.push(Process { usage, host, id, read, resident, available });
+        Some(Process { usage, host, id, read, resident, available })
     }
+}
 
-    /// The busiest process comes first.
-    ///
-    /// A thread's totals are those of the whole recording. Its waiting within the selected time is
-    /// taken to be the same part of its process's.
-    pub fn finish(mut self, threads: &mut [Thread]) -> Vec<Process> {
-        let mut by_process = BTreeMap::<_, Vec<&mut Thread>>::new();
-        for thread in threads.iter_mut().filter(|thread| thread.usage.is_some()) {
-            by_process.entry((thread.id.0, thread.pid)).or_default().push(thread);
-        }
-        for process in &mut self.processes {
-            let all = by_process.get_mut(&process.id).into_iter().flatten();
-            let mut own: Vec<_> = all.filter(|thread| process.has(thread)).collect();
-            let total = |thread: &Thread| thread.usage.as_ref().map_or(0, |u| u.runnable_ns) as f64;
-            let sum: f64 = own.iter().map(|thread| total(thread)).sum();
-            let part = (process.usage.runnable_ns as f64 / sum.max(1.0)).min(1.0);
-            own.iter_mut().for_each(|thread| thread.runnable = Some(part * total(thread)));
-            let rows = own.iter().filter_map(|thread| {
-                let usage = thread.usage.as_ref()?;
-                Some(ThreadUsage {
-                    thread: thread.name.clone(),
-                    allowed_cpus: usage.allowed_cpus.clone(),
-                    cpu_ns: usage.cpu_ns,
-                    runnable_ns: usage.runnable_ns,
-                    user_ns: usage.user_ns,
-                    system_ns: usage.system_ns,
-                })
-            });
-            process.usage.threads = rows.collect();
-            process.usage.threads.sort_by_key(|thread| Reverse(thread.cpu_ns));
-        }
-        self.processes.sort_by_key(|p| Reverse(p.usage.user_ns.saturating_add(p.usage.system_ns)));
-        self.processes
+/// The busiest process comes first.
+///
+/// A thread's totals are those of the whole recording. Its waiting within the selected time is
+/// taken to be the same part of its process's.
+pub fn with_threads(mut processes: Vec<Process>, threads: &mut [Thread]) -> Vec<Process> {
+    let mut by_process = BTreeMap::<_, Vec<&mut Thread>>::new();
+    for thread in threads.iter_mut().filter(|thread| thread.usage.is_some()) {
+        by_process.entry((thread.id.0, thread.pid)).or_default().push(thread);
     }
+    for process in &mut processes {
+        let all = by_process.get_mut(&process.id).into_iter().flatten();
+        let mut own: Vec<_> = all.filter(|thread| process.has(thread)).collect();
+        let total = |thread: &Thread| thread.usage.as_ref().map_or(0, |u| u.runnable_ns) as f64;
+        let sum: f64 = own.iter().map(|thread| total(thread)).sum();
+        let part = (process.usage.runnable_ns as f64 / sum.max(1.0)).min(1.0);
+        own.iter_mut().for_each(|thread| thread.runnable = Some(part * total(thread)));
+        let rows = own.iter().filter_map(|thread| {
+            let usage = thread.usage.as_ref()?;
+            Some(ThreadUsage {
+                thread: thread.name.clone(),
+                allowed_cpus: usage.allowed_cpus.clone(),
+                cpu_ns: usage.cpu_ns,
+                runnable_ns: usage.runnable_ns,
+                user_ns: usage.user_ns,
+                system_ns: usage.system_ns,
+            })
+        });
+        process.usage.threads = rows.collect();
+        process.usage.threads.sort_by_key(|thread| Reverse(thread.cpu_ns));
+    }
+    processes.sort_by_key(|p| Reverse(p.usage.user_ns.saturating_add(p.usage.system_ns)));
+    processes
 }

@@ -45,7 +45,7 @@ const RUNTIMES: [(Runtime, &str, &str); 5] = [
 ];
 /// The binaries of the kernel, the C library and our wrappers. Their time belongs to the runtime of
 /// the caller.
-const SYSTEM: &str = "[ libc. libc- libpthread ld-linux librt libvesper-parallel";
+const SYSTEM: &str = "[ libc. libc- libpthread ld-linux librt libvesper-parallel libvesper-preload";
 /// Parts of the names of the functions by which a thread gives up its CPU to poll again later.
 const YIELDS: &str = "sched_yield yield_task nanosleep usleep sys_poll epoll_wait __poll";
 /// How the names of the scheduler's functions start, and those of the entry of any system call.
@@ -133,6 +133,7 @@ impl Code {
 }
 
 /// The runtime of each region and each stack.
+#[derive(Clone)]
 pub struct Runtimes {
     regions: Vec<(Runtime, Code)>,
     /// A stack's code is `Native` if any frame is the program's or a library's. Otherwise it is the
@@ -177,8 +178,21 @@ impl Runtimes {
         self.regions[region as usize].1 <= Code::System
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn of_stack(&mut self, stacks: &Stacks<'_>, stack: u32) -> Runtime {
+        if self.stacks.len() <= stack as usize {
+            self.classify_up_to(stacks, stack);
+        }
+        self.stacks[stack as usize].0
+    }
+
+    /// For ids that are about to be given to other stacks.
+    pub fn forget_stacks_from(&mut self, first: usize) {
+        self.stacks.truncate(first);
+    }
+
+    #[inline(never)]
+    fn classify_up_to(&mut self, stacks: &Stacks<'_>, stack: u32) {
         for id in self.stacks.len()..=stack as usize {
             let frame = stacks.frames[id];
             let outermost = (Runtime::Compute, Code::Marker);
@@ -191,7 +205,6 @@ impl Runtimes {
                 if is_placed { Code::Native } else { code.min(above.1) },
             ));
         }
-        self.stacks[stack as usize].0
     }
 
     /// Whether the stack is in a yield or in the scheduler, and does not show who called that.

@@ -1,7 +1,7 @@
 //! Reads a trace into a [`Report`].
 //!
 //! The GPU streams are read first. One pass over the CPU locations then gives both the profiles and
-//! what the CPUs did in each idle gap of a GPU.
+//! what the CPUs did in each idle gap of a GPU. Each pass reads several locations at once.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,37 +11,35 @@ use rustc_hash::FxHashMap;
 
 use super::activity::Activity;
 use super::gil::Gil;
-use super::gpu_use::GpuUses;
+use super::gpu_use::HostActivity;
 use super::header::header;
-use super::idle::Gaps;
+use super::idle::{GapCosts, Gaps};
 use super::imbalance::Workers;
+use super::location_totals::{Inputs, LocationReader, LocationTotals, Others};
 use super::metrics::Metrics;
 use super::model::*;
 use super::pauses::Pauses;
 use super::profile::{self, ProfileKey, Sum, Sums};
-use super::resources::Resources;
+use super::resources::{self, Process};
 use super::runtimes::{Polling, Runtime, Runtimes};
 use super::waits::Waits;
 use super::{
     efficiency, files, findings, function_counters, kernels, lost, mpi, openmp, rank_positions,
-    teams,
+    teams, thread_pool,
 };
 use crate::schema::{Api, TrackKind};
-use crate::trace::read::{Event, Location, SamplingEvent, Selection, Stacks};
+use crate::trace::read::{Location, SamplingEvent, Selection, Stacks};
 
 struct Accumulator<'s, 't> {
     selection: &'s Selection<'t>,
     stacks: Stacks<'t>,
     runtimes: Runtimes,
     workers: Workers,
-    gaps: Gaps,
-    gpu_uses: GpuUses,
+    in_gaps: GapCosts,
+    beside_gpus: HostActivity,
     activity: Activity,
     metrics: Metrics<'t>,
-    pauses: &'t Pauses,
-    resources: Resources,
-    /// The costs of the location being read, and of each profile.
-    costs: BTreeMap<SamplingEvent, Sums>,
+    processes: Vec<Process>,
     profiles: BTreeMap<ProfileKey, Sums>,
     kinds: BTreeMap<ProfileKey, [Sum; Runtime::ALL.len()]>,
     unmeasured_ns: u64,
@@ -66,15 +64,13 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
     let mut all = Accumulator {
         selection,
         stacks,
-        runtimes,
+        runtimes: runtimes.clone(),
         workers,
-        gaps,
-        gpu_uses,
-        activity: Activity::new(selection),
-        metrics: Metrics::new(trace, &pauses),
-        pauses: &pauses,
-        resources: Resources::default(),
-        costs: BTreeMap::new(),
+        in_gaps: GapCosts::default(),
+        beside_gpus: HostActivity::default(),
+        activity: Activity::new(trace),
+        metrics: Metrics::default(),
+        processes: Vec::new(),
         profiles: BTreeMap::new(),
         kinds: BTreeMap::new(),
         unmeasured_ns,
@@ -84,19 +80,16 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
         marks: BTreeSet::new(),
         io: Vec::new(),
     };
-    for (index, location) in selection.iter() {
-        // MPI's and OpenMP's spans have tables of their own. MPI's has only known ranks.
-        let is_of_rank = location.api == Some(Api::Mpi) && location.mpi_process.is_some();
-        let has_own_table = is_of_rank || location.api == Some(Api::OpenMp);
-        let is_gpu_work = matches!(
-            location.kind,
-            TrackKind::Stream | TrackKind::Sm | TrackKind::SmWindows | TrackKind::Warps
-        );
-        if !has_own_table && !is_gpu_work {
-            all.read(index, location)?;
-        }
-    }
-    all.explain_gaps_by_other_cpus()?;
+    let inputs = Inputs { selection, pauses: &pauses, gaps: &gaps, gpu_uses: &gpu_uses };
+    let new_reader = || {
+        let mut reader = LocationReader::new(inputs, runtimes.clone());
+        move |index| reader.read(index)
+    };
+    thread_pool::run_in_order(&locations_to_read(inputs), new_reader, |index, totals| {
+        all.add(index, totals);
+        Ok(())
+    })?;
+    let gpu_uses = gpu_uses.finish(all.beside_gpus, &all.stacks, &mut all.runtimes);
 
     let (mut profiles, mut kinds) = (Vec::new(), Vec::new());
     for (key, sums) in all.profiles {
@@ -123,7 +116,7 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
     marks.dedup_by(|next, last| next.name == last.name && next.time_ns - last.time_ns < same_mark);
     let (ve_threads, energy, metrics) = all.metrics.finish();
     let mut threads = all.activity.finish();
-    let processes = all.resources.finish(&mut threads);
+    let processes = resources::with_threads(all.processes, &mut threads);
     let teams = teams::find(&threads);
     let (mpi, of_ranks) =
         mpi::analyse(selection, &mut all.stacks, &mut all.runtimes, &pauses.of_any())?;
@@ -131,7 +124,7 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
         version: VERSION,
         findings: Vec::new(),
         undecided: Vec::new(),
-        efficiency: efficiency::all(&teams, &all.gpu_uses.all, &pauses.of_any(), of_ranks),
+        efficiency: efficiency::all(&teams, &gpu_uses, &pauses.of_any(), of_ranks),
         trace: header(selection, &pauses),
         lost: lost::read(selection, all.unmeasured_ns)?,
         profiles,
@@ -140,7 +133,7 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
         gpus,
         kernels: work.kernels,
         copies: work.copies,
-        idle_gaps: all.gaps.finish(&all.stacks, &mut all.runtimes),
+        idle_gaps: gaps.finish(all.in_gaps, &all.stacks, &mut all.runtimes),
         spans,
         waits: all.waits.finish(&all.stacks, &all.runtimes),
         gil: all.gil.finish(),
@@ -163,78 +156,62 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
         threads: &threads,
         teams: &teams,
         processes: &processes,
-        gpus: &all.gpu_uses.all,
+        gpus: &gpu_uses,
         report: &report,
     };
     (report.findings, report.undecided) = (findings::all(&run)?, findings::undecided(&run));
     Ok(report)
 }
 
-impl Accumulator<'_, '_> {
-    fn read(&mut self, index: usize, location: &Location) -> Result<()> {
-        let (selection, class) = (self.selection, Class::running(location));
-        let (trace, mut spans) = (selection.trace, FxHashMap::<_, (u64, u64)>::default());
-        // Operations and bytes, by the threads that had the location.
-        let mut io = BTreeMap::<Option<u32>, (u64, u64)>::new();
-        self.gaps.begin(location);
-        self.gpu_uses.begin(location);
-        selection.read(index, |time, event| {
-            self.activity.add_event(&self.stacks, &mut self.runtimes, location, &event);
-            match event {
-                Event::Metric { metric, value, .. } => {
-                    match trace.metrics[metric as usize].resource() {
-                        Some(name) => {
-                            self.resources.add(self.pauses, (location, time), name, value)
-                        }
-                        None => self.metrics.add(location, time, metric, value),
-                    }
-                }
-                Event::Io { bytes: more, thread, .. } => {
-                    let tid =
-                        thread.and_then(|thread| trace.tid(thread)).or(location.attached_tid());
-                    let (operations, bytes) = io.entry(tid).or_default();
-                    (*operations, *bytes) = (*operations + 1, bytes.saturating_add(more));
-                }
-                Event::Leave(span) if trace.is_unmeasured(span.region) => {
-                    self.unmeasured_ns = self.unmeasured_ns.saturating_add(span.end - span.start);
-                }
-                _ if class.is_some() => {
-                    let Some(cost) = self.stacks.cost(time, event) else { return Ok(()) };
-                    self.costs.entry(cost.sampling_event).or_default().add(cost.stack, cost.into());
-                    self.gaps.add(&self.stacks, cost);
-                    self.gpu_uses.add(&self.stacks, &mut self.runtimes, cost);
-                    self.activity.add_cost(&self.stacks, &mut self.runtimes, location, cost);
-                    if class == Some(Class::Ve) {
-                        self.metrics.ve_thread = self.stacks.thread_name(cost.stack);
-                    }
-                }
-                Event::Leave(span) if location.kind == TrackKind::Marks => {
-                    let name = selection.trace.region(span.region).name.clone();
-                    self.marks.insert(Mark { time_ns: time, name });
-                }
-                Event::Leave(span) if location.kind == TrackKind::Gil => {
-                    self.gil.add(selection, &self.stacks, location, &span)
-                }
-                Event::Leave(span) => {
-                    if location.kind == TrackKind::Waits {
-                        self.waits.add(selection.trace, &span);
-                    }
-                    if location.kind == TrackKind::ApiCalls {
-                        self.gpu_uses.add_call(trace, &span);
-                    }
-                    let (count, ns) = spans.entry(span.region).or_default();
-                    (*count, *ns) = (*count + 1, ns.saturating_add(span.end - span.start));
-                }
-                Event::Enter(_) | Event::Sample { .. } | Event::Mpi(_) => {}
-            }
-            Ok(())
-        })?;
-        self.metrics.end_location(selection, location);
-        self.resources.end_location(selection, location);
-        if let Some(class) = class {
-            self.distribute(class, location);
+/// A filter by device hides the CPUs' tables, but not what they did while a GPU was idle.
+fn locations_to_read(Inputs { selection, gaps, gpu_uses, .. }: Inputs<'_, '_>) -> Vec<usize> {
+    let shown = selection.iter().filter(|(_, location)| {
+        // MPI's and OpenMP's spans have tables of their own. MPI's has only known ranks.
+        let is_of_rank = location.api == Some(Api::Mpi) && location.mpi_process.is_some();
+        let is_gpu_work = matches!(
+            location.kind,
+            TrackKind::Stream | TrackKind::Sm | TrackKind::SmWindows | TrackKind::Warps
+        );
+        !(is_of_rank || location.api == Some(Api::OpenMp) || is_gpu_work)
+    });
+    let hidden = selection.cpu_locations.iter().copied().filter(|&index| {
+        let location = &selection.trace.locations[index];
+        selection.locations.binary_search(&index).is_err()
+            && (gaps.watch(location).is_concerned() || gpu_uses.watch(location).is_concerned())
+    });
+    shown.map(|(index, _)| index).chain(hidden).collect()
+}
+
+impl<'t> Accumulator<'_, 't> {
+    fn add(&mut self, index: usize, mut own: LocationTotals<'t>) {
+        let (selection, stack_of) = (self.selection, self.stacks.adopt(&own.frames));
+        for ((gap, event, stack), sum) in own.in_gaps {
+            *self.in_gaps.entry((gap, event, stack_of(stack))).or_default() += sum;
+        }
+        self.beside_gpus.merge(own.beside_gpus, &stack_of);
+        if selection.locations.binary_search(&index).is_err() {
+            return;
+        }
+        let location = &selection.trace.locations[index];
+        self.metrics.add(selection, location, own.metrics);
+        self.processes.extend(own.process);
+        self.activity.begin_location(own.activity, &stack_of);
+        if let Some(class) = Class::running(location) {
+            let costs = own.costs.iter_mut().flat_map(|(_, costs)| costs);
+            costs.for_each(|(stack, _)| *stack = stack_of(*stack));
+            self.distribute(class, location, own.costs);
             self.activity.end_location(&self.stacks, class, location);
         }
+        self.add_others(location, own.others);
+    }
+
+    fn add_others(&mut self, location: &Location, others: Others<'t>) {
+        let Others { unmeasured_ns, spans, io, marks, waits, gil } = others;
+        let (selection, trace) = (self.selection, self.selection.trace);
+        self.unmeasured_ns = self.unmeasured_ns.saturating_add(unmeasured_ns);
+        self.marks.extend(marks);
+        self.waits.merge(waits);
+        self.gil.merge(gil);
         for (region, (count, ns)) in spans {
             let total =
                 self.spans.entry((span_kind(location), &trace.region(region).name)).or_default();
@@ -244,23 +221,27 @@ impl Accumulator<'_, '_> {
             let location = selection.in_recording(location, &location.name_for(tid));
             self.io.push(Io { location, operations, bytes });
         }
-        Ok(())
     }
 
     /// Adds the location's costs to those of its class, its threads and its rank.
-    fn distribute(&mut self, class: Class, location: &Location) {
+    fn distribute(
+        &mut self,
+        class: Class,
+        location: &Location,
+        costs: Vec<(SamplingEvent, Vec<(u32, Sum)>)>,
+    ) {
         let (selection, trace) = (self.selection, self.selection.trace);
         let mut threads = BTreeMap::<(ProfileKey, u32), [Sum; Runtime::ALL.len()]>::new();
-        for (&sampling_event, costs) in &mut self.costs {
-            let costs = Vec::from_iter(costs.drain());
+        for (sampling_event, costs) in costs.into_iter().filter(|(_, costs)| !costs.is_empty()) {
             let mut polling = FxHashMap::<u32, Polling>::default();
             for &(stack, sum) in &costs {
                 let polling = polling.entry(self.stacks.frames[stack as usize].thread).or_default();
                 self.runtimes.add_to(polling, &self.stacks, stack, sum.amount);
             }
             let is_time = sampling_event.measures_time(trace);
+            let profile = self.profiles.entry((class, sampling_event)).or_default();
             for (stack, sum) in costs {
-                self.profiles.entry((class, sampling_event)).or_default().add(stack, sum);
+                profile.add(stack, sum);
                 let thread = self.stacks.frames[stack as usize].thread;
                 let runtime = match self.runtimes.may_poll(&self.stacks, stack) {
                     true => polling[&thread].runtime(),
@@ -298,25 +279,6 @@ impl Accumulator<'_, '_> {
                 }
             }
         }
-    }
-
-    /// A filter by device hides the CPUs' tables, but not what they did while a GPU was idle.
-    fn explain_gaps_by_other_cpus(&mut self) -> Result<()> {
-        let selection = self.selection;
-        for &index in &selection.cpu_locations {
-            let is_hidden = selection.locations.binary_search(&index).is_err();
-            let location = &selection.trace.locations[index];
-            if is_hidden && (self.gaps.begin(location) | self.gpu_uses.begin(location)) {
-                selection.read(index, |time, event| {
-                    if let Some(cost) = self.stacks.cost(time, event) {
-                        self.gaps.add(&self.stacks, cost);
-                        self.gpu_uses.add(&self.stacks, &mut self.runtimes, cost);
-                    }
-                    Ok(())
-                })?;
-            }
-        }
-        Ok(())
     }
 }
 

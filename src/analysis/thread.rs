@@ -113,8 +113,20 @@ impl Thread {
     }
 
     /// Spreads `ns` evenly over an interval, which may be an instant.
-    #[inline]
+    #[inline(always)]
     pub fn spread(&mut self, (start, end): Interval, ns: f64, add: impl Fn(&mut Slice, f32)) {
+        // Most lie within the newest slice, and need no division.
+        let newest_end = (self.first_slice + self.slices.len() as u64) * self.slice_ns;
+        match self.slices.last_mut() {
+            Some(slice) if end < newest_end && start + self.slice_ns >= newest_end => {
+                self.life = (self.life.0.min(start), self.life.1.max(end));
+                add(slice, ns as f32);
+            }
+            _ => self.spread_widely((start, end), ns, add),
+        }
+    }
+
+    fn spread_widely(&mut self, (start, end): Interval, ns: f64, add: impl Fn(&mut Slice, f32)) {
         if self.slices.is_empty() {
             (self.first_slice, self.life) = (start / self.slice_ns, (start, end));
         }

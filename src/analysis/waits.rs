@@ -35,6 +35,13 @@ impl Waits {
         }
     }
 
+    pub fn merge(&mut self, other: Self) {
+        for (stack, (more, more_ns)) in other.sums {
+            let (count, ns) = self.sums.entry(stack).or_default();
+            (*count, *ns) = (*count + more, ns.saturating_add(more_ns));
+        }
+    }
+
     pub fn finish(self, stacks: &Stacks<'_>, runtimes: &Runtimes) -> Vec<Wait> {
         let mut places = BTreeMap::<_, (u64, u64)>::new();
         for (stack, (count, ns)) in self.sums {

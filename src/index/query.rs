@@ -22,6 +22,8 @@ pub struct Search<'a> {
     /// For each stack, whether it is wanted.
     pub stacks: Option<&'a [bool]>,
     pub attributes: &'a [(u32, u64)],
+    /// No shorter item is wanted.
+    pub least_ns: u64,
 }
 
 impl<'i> Reader<'i> {
@@ -117,12 +119,14 @@ impl<'i> Reader<'i> {
             let mut found = branch.items(self.blocks, true)?.into_iter().filter(|item| {
                 search.starts.contains(&item.start)
                     && is_wanted(item.what)
+                    && item.end - item.start >= search.least_ns
                     && search.attributes.iter().all(|pair| item.attributes.contains(pair))
             });
             return Ok(if search.is_backwards { found.next_back() } else { found.next() });
         }
-        if search.stacks.is_some() && !branch.sums(self.blocks)?.iter().any(|sum| is_wanted(sum.0))
-        {
+        let may_have_it =
+            |(what, sum): &(u32, Sum)| is_wanted(*what) && sum.max_ns >= search.least_ns;
+        if search.stacks.is_some() && !branch.sums(self.blocks)?.iter().any(may_have_it) {
             return Ok(None);
         }
         let mut children = branch.children(self.blocks)?;
@@ -177,10 +181,17 @@ mod tests {
                 assert_eq!(sums, expected);
 
                 let rare = Vec::from_iter((0..21).map(|what| what == 20));
-                let mut found = all.iter().filter(|i| i.what == 20 && range.contains(&i.start));
+                let least_ns = rng.u64(..3);
+                let is_wanted = |i: &&Item| i.what == 20 && i.end - i.start >= least_ns;
+                let mut found = all.iter().filter(is_wanted).filter(|i| range.contains(&i.start));
                 let (stacks, is_backwards) = (Some(&rare[..]), rng.bool());
-                let search =
-                    Search { starts: range.clone(), is_backwards, stacks, attributes: &[] };
+                let search = Search {
+                    starts: range.clone(),
+                    is_backwards,
+                    stacks,
+                    attributes: &[],
+                    least_ns,
+                };
                 let expected = if is_backwards { found.next_back() } else { found.next() };
                 assert_eq!(reader.find(&search).unwrap().as_ref(), expected);
             }

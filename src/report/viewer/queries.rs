@@ -43,6 +43,8 @@ pub struct Find {
     regions: Option<FxHashSet<u32>>,
     #[serde(default)]
     attributes: Vec<(u32, u64)>,
+    #[serde(default)]
+    least_ns: u64,
 }
 
 /// A stack, and its count, amount, time and longest time.
@@ -131,7 +133,7 @@ impl Answerer<'_> {
             }
             wanted
         });
-        let Find { after: (time, row), is_backwards, ref attributes, .. } = *find;
+        let Find { after: (time, row), is_backwards, ref attributes, least_ns, .. } = *find;
         let mut rows = find.rows.clone();
         rows.sort_unstable_by_key(|&id| if is_backwards { !id } else { id });
         let mut best = None::<(u32, Shown<'_>)>;
@@ -144,7 +146,8 @@ impl Answerer<'_> {
                 }
                 false => time.saturating_add(id_order.is_le().into())..bound.unwrap_or(u64::MAX),
             };
-            let search = Search { starts, is_backwards, stacks: stacks.as_deref(), attributes };
+            let search =
+                Search { starts, is_backwards, stacks: stacks.as_deref(), attributes, least_ns };
             best = reader.find(&search)?.map(|item| (id, Shown(reader.row, item))).or(best);
         }
         Ok(best)

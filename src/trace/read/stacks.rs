@@ -80,7 +80,7 @@ impl<'t> Stacks<'t> {
     }
 
     /// To be called with each event of a location on which code runs.
-    #[inline]
+    #[inline(always)]
     pub fn cost(&mut self, time: u64, event: Event<'_>) -> Option<Cost> {
         let generators = &self.trace.generators;
         let entered = match event {
@@ -133,6 +133,25 @@ impl<'t> Stacks<'t> {
     /// A kernel or copy, below the stack that launched it if that is known.
     pub fn of_gpu_work(&mut self, span: &Span<'_>) -> u32 {
         self.child(span.attributes.get(self.launch_stack).map_or(NONE, |id| id as u32), span.region)
+    }
+
+    /// Takes out the stacks that are no calling contexts.
+    pub fn take_added(&mut self) -> Vec<Frame> {
+        self.children = FxHashMap::default();
+        self.frames.split_off(self.trace.contexts.len())
+    }
+
+    /// Adds those that another has given up, and returns what translates that one's ids.
+    pub fn adopt(&mut self, added: &[Frame]) -> impl Fn(u32) -> u32 + use<> {
+        let (contexts, mut ids) = (self.trace.contexts.len(), Vec::new());
+        let translate = move |ids: &[u32], stack: u32| {
+            let own = (stack as usize).checked_sub(contexts);
+            own.and_then(|own| ids.get(own).copied()).unwrap_or(stack)
+        };
+        for frame in added {
+            ids.push(self.child(translate(&ids, frame.parent), frame.region));
+        }
+        move |stack| translate(&ids, stack)
     }
 
     fn child(&mut self, parent: u32, region: u32) -> u32 {

@@ -253,3 +253,15 @@ fn five_thousand_locations_need_few_descriptors() {
     let text = sandbox.shell(script).succeed().stdout;
     assert_has(&text, &["10,000 samples", "5000 CPU threads", "5000 folded"]);
 }
+
+#[test]
+fn a_report_is_the_same_on_one_cpu_as_on_several() {
+    let sampled = (with(&["job"]), "job");
+    let instrumented = (made_by("tests/cli/parallel/make_trace.py", &["moving"]), "moving");
+    for (sandbox, trace) in [sampled, instrumented] {
+        let first_cpu = "$(taskset -pc $$ | grep -o '[0-9]*$')";
+        let alone = format!("taskset -c {first_cpu} $VESPER report --json {trace}");
+        let several = sandbox.vesper(&format!("report --json {trace}")).succeed().stdout;
+        assert_eq!(sandbox.shell(&alone).succeed().stdout, several);
+    }
+}
