@@ -24,6 +24,8 @@ const BINDINGS: &[&str] = &[
 /// The same for mpi4py's module.
 const MPI4PY: &str = "MPI.";
 
+const RECENT: usize = 32;
+
 #[derive(Clone, Copy)]
 enum Origin {
     Program,
@@ -36,6 +38,8 @@ enum Origin {
 pub struct Callers {
     /// By function and return address. A call straight from the program has its site here.
     known: FxHashMap<(usize, u64), (Origin, Option<u32>)>,
+    /// Some of those that have their site, for a quicker look.
+    recent: [(usize, u64, u32); RECENT],
     walker: Option<Box<StackWalker>>,
     addresses: Vec<u64>,
     python: Option<Reader>,
@@ -46,8 +50,8 @@ impl Callers {
     /// The site of the call that this thread is in. `function` is its number and its name.
     #[inline(always)]
     pub fn site(&mut self, outbox: &mut Outbox, function: (usize, &str), from: u64) -> Option<u32> {
-        match self.known.get(&(function.0, from)) {
-            Some(&(_, Some(site))) => Some(site),
+        match self.recent[slot(from)] {
+            (number, address, site) if (number, address) == (function.0, from) => Some(site),
             _ => self.search(outbox, function, from),
         }
     }
@@ -62,7 +66,8 @@ impl Callers {
             self.known.entry((number, from)).or_insert_with(|| (origin(from), None));
         match origin {
             Origin::Program => {
-                *site = native(outbox, from);
+                *site = site.or_else(|| native(outbox, from));
+                self.recent[slot(from)] = (number, from, (*site)?);
                 *site
             }
             Origin::Binding => native(outbox, self.past_bindings().unwrap_or(from)),
@@ -98,6 +103,11 @@ impl Callers {
             outbox.site(Site::Python(number, frame), call, Caller::Python { function, file, line })
         })
     }
+}
+
+#[inline(always)]
+fn slot(address: u64) -> usize {
+    (address ^ address >> 5) as usize % RECENT
 }
 
 fn origin(address: u64) -> Origin {

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 use agent_channel::Producer;
 use agent_runtime::isolation::{self, lock};
 use agent_runtime::python::Frame;
-use parallel_protocol::{Activity, Caller, MAX_DEFINITIONS, Message, OpenMpState};
+use parallel_protocol::{Activity, Caller, MAX_DEFINITIONS, Message, OpenMpState, Output};
 use rustc_hash::FxHashMap;
 
 /// What tells sites apart.
@@ -28,6 +28,26 @@ pub struct Outbox {
     /// The addresses of the mappings that were sent.
     mappings: Vec<Range<u64>>,
     pub mpi: Option<Box<crate::mpi::Process>>,
+}
+
+/// A part of the ring, and how much of it is filled.
+struct Room<'a> {
+    bytes: &'a mut [u8],
+    len: usize,
+}
+
+impl Output for Room<'_> {
+    #[inline(always)]
+    fn put(&mut self, byte: u8) {
+        self.bytes[self.len] = byte;
+        self.len += 1;
+    }
+
+    #[inline(always)]
+    fn put_first(&mut self, bytes: [u8; 8], len: usize) {
+        self.bytes[self.len..][..8].copy_from_slice(&bytes);
+        self.len += len;
+    }
 }
 
 /// It is empty until the first attempt to connect, and is never freed. A forked child gets its own.
@@ -90,7 +110,24 @@ impl Outbox {
     /// Sends a message, or counts it as lost. `None` is one whose definitions could not be sent.
     #[inline(always)]
     pub fn send(&mut self, message: Option<Message<'_>>) -> bool {
-        let is_sent = message.as_ref().is_some_and(|message| self.ring.push_in_place(message));
+        let is_sent = match (&message, message.as_ref().and_then(Message::longest_encoding)) {
+            (Some(message), Some(room)) => self.ring.push_in_place(
+                room,
+                #[inline(always)]
+                |bytes| {
+                    let mut room = Room { bytes, len: 0 };
+                    message.encode(&mut room);
+                    room.len
+                },
+            ),
+            _ => false,
+        };
+        is_sent || self.send_slowly(message)
+    }
+
+    #[cold]
+    fn send_slowly(&mut self, message: Option<Message<'_>>) -> bool {
+        let is_sent = message.is_some_and(|message| self.ring.push(&message));
         if !is_sent {
             self.ring.count_lost(1);
         }

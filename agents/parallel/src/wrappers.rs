@@ -39,7 +39,10 @@ impl Call {
     pub fn forward(&self) -> usize {
         type W = usize;
         type Original = extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;
-        let [a, b, c, d, e, f, g, h, i, j, k, l, m] = self.words;
+        // Copies of two words at once would wait for the stores of single ones.
+        // SAFETY: each pointer comes from a reference.
+        let words = self.words.each_ref().map(|word| unsafe { std::ptr::read_volatile(word) });
+        let [a, b, c, d, e, f, g, h, i, j, k, l, m] = words;
         // SAFETY: the function reads only the arguments that it has, and its caller pops the rest.
         let original = unsafe { std::mem::transmute::<usize, Original>(self.original) };
         original(a, b, c, d, e, f, g, h, i, j, k, l, m)
@@ -58,8 +61,11 @@ extern "C-unwind" fn dispatch(
 ) -> usize {
     let index = (stub.to_bits() as usize - first_stub()) / STUB_LEN;
     let &(wrapper, number, original) = TARGETS[index].wait();
-    let words = [a, b, c, d, e, f, g, h, i, j, k, l, m];
-    wrapper(number, &mut Call { words, return_address: return_address.to_bits(), original })
+    let mut call = Call { words: [a, b, c, d, e, f, 0, h, i, j, k, l, m], return_address: return_address.to_bits(), original };
+    // Many callers have just pushed this one alone. See `forward`.
+    // SAFETY: the pointer comes from a reference.
+    unsafe { std::ptr::write_volatile(&mut call.words[6], g) };
+    wrapper(number, &mut call)
 }
 
 fn first_stub() -> usize {

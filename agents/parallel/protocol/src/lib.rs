@@ -6,11 +6,13 @@
 
 #![allow(missing_docs, reason = "most fields are named as in MPI")]
 
-mod whole;
+mod encode;
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+
+pub use encode::Output;
 
 /// The most sites, and the most communicators, of one process.
 pub const MAX_DEFINITIONS: usize = 1 << 18;
@@ -26,25 +28,20 @@ pub struct Settings {
 pub enum Message<'a> {
     /// A call that has returned, or a piece of a thread's time in a parallel region.
     Span {
-        #[serde(with = "whole")]
         thread: u32,
         site: u32,
-        #[serde(with = "whole")]
         start: u64,
         nanoseconds: u64,
         steps: Cow<'a, [Step]>,
     },
     /// A call that may block. It is sent beforehand, so that a hang shows.
     Begin {
-        #[serde(with = "whole")]
         thread: u32,
         site: u32,
-        #[serde(with = "whole")]
         start: u64,
         steps: Cow<'a, [Step]>,
     },
     End {
-        #[serde(with = "whole")]
         thread: u32,
         nanoseconds: u64,
         steps: Cow<'a, [Step]>,
@@ -139,15 +136,14 @@ pub enum Step {
     },
     /// A new request. `transfer` is `None` if its peer is `MPI_PROC_NULL`, or cannot be named.
     Request {
-        #[serde(with = "whole")]
         handle: u64,
         is_persistent: bool,
         transfer: Option<Transfer>,
     },
-    Start(#[serde(with = "whole")] u64),
-    Await(#[serde(with = "whole")] u64),
+    Start(u64),
+    Await(u64),
     /// A send's status has only `is_cancelled`.
-    Complete(#[serde(with = "whole")] u64, Option<Status>),
+    Complete(u64, Option<Status>),
     Free(u64),
     /// `operation` is numbered as in OTF2. One that does not block has the handle of its request.
     Collective {

@@ -27,6 +27,8 @@ enum Entry {
 #[derive(Default)]
 pub struct Communicators {
     by_handle: FxHashMap<usize, Entry>,
+    /// The handle and the number of the one that was used last.
+    last: Option<(usize, u32)>,
     /// How many were created with each list of members.
     created: FxHashMap<Vec<u32>, u32>,
     sent: usize,
@@ -60,19 +62,30 @@ impl Communicators {
             Entry::New(Communicator { ordinal: Some(*count - 1), ..communicator })
         });
         self.by_handle.insert(handle, entry);
+        self.last = None;
     }
 
     pub fn free(&mut self, handle: usize) {
         self.by_handle.remove(&handle);
+        self.last = None;
     }
 
     /// `None` if its messages cannot be recorded.
     #[inline(always)]
     pub fn number(&mut self, library: &Library, outbox: &mut Outbox, handle: usize) -> Option<u32> {
-        match self.by_handle.get(&handle) {
-            Some(&Entry::Sent(number)) => Some(number),
-            _ => self.send(library, outbox, handle),
+        match self.last {
+            Some((last, number)) if last == handle => Some(number),
+            _ => self.look_up(library, outbox, handle),
         }
+    }
+
+    fn look_up(&mut self, library: &Library, outbox: &mut Outbox, handle: usize) -> Option<u32> {
+        let number = match self.by_handle.get(&handle) {
+            Some(&Entry::Sent(number)) => number,
+            _ => self.send(library, outbox, handle)?,
+        };
+        self.last = Some((handle, number));
+        Some(number)
     }
 
     #[cold]

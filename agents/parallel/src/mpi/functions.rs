@@ -17,7 +17,7 @@ pub enum Completes {
 }
 
 /// How many bytes a rank gives to a collective or gets from it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Amount {
     Nothing,
     /// A count, followed by its type.
@@ -30,7 +30,7 @@ pub enum Amount {
     UnlessInPlace(usize),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Collective {
     /// As OTF2 numbers it.
     pub operation: u8,
@@ -41,7 +41,7 @@ pub struct Collective {
     pub received: Amount,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Init,
     Finalize,
@@ -78,6 +78,17 @@ pub enum Kind {
     /// A span, with the count and the type of what it moves.
     Other(Option<(usize, usize)>),
 }
+
+/// Each of these has a wrapper of its own, in which the kind is a constant.
+pub const FREQUENT: [Kind; 7] = [
+    Kind::Send(Mode::Blocking),
+    Kind::Send(Mode::Immediate),
+    Kind::Receive(Mode::Blocking),
+    Kind::Receive(Mode::Immediate),
+    Kind::Complete { which: Completes::One, is_test: false },
+    Kind::Complete { which: Completes::One, is_test: true },
+    Kind::Complete { which: Completes::All, is_test: false },
+];
 
 pub const CREATE_HANDLE: u8 = 17;
 pub const DESTROY_HANDLE: u8 = 18;

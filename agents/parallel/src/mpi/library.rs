@@ -142,7 +142,7 @@ impl Library {
         handle != 0 && handle != self.null_communicator
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self, count: i64, datatype: usize) -> u64 {
         let (datatype, mut size) = (self.handle(datatype), 0i64);
         if count > 0 && datatype != 0 && datatype != self.null_type {
@@ -194,7 +194,7 @@ impl Library {
 
     /// # Safety
     /// `status` points to a status.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn status(&self, status: usize) -> Status {
         const STANDARD_BYTE: usize = 0x247;
         // SAFETY: the caller's promise. No index is past the end of the interface's status.

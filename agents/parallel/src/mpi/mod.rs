@@ -6,6 +6,7 @@ mod library;
 mod steps;
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -16,7 +17,7 @@ use agent_runtime::isolation::{catch_panics, now};
 use agent_runtime::loaded_files;
 use parallel_protocol::{Message, Step};
 
-use self::functions::{Completes, Kind, Mode};
+use self::functions::{FREQUENT, Kind};
 use self::library::Library;
 pub use self::steps::Process;
 use self::steps::{Arguments, Reader, Scratch};
@@ -123,43 +124,27 @@ pub fn forget() {
     LIBRARY.store(ptr::null_mut(), Ordering::Release);
 }
 
-/// The most frequent kinds of call have wrappers of their own, in which the kind is a constant.
+const ANY: usize = FREQUENT.len();
+
 fn wrapper_of(kind: Kind) -> Wrapper {
-    use Completes::{All, One};
-    use Kind::{Complete, Receive, Send};
-    use Mode::{Blocking, Immediate};
-    macro_rules! choose {
-        ($([$($kind:tt)*])*) => {
-            match kind {
-                $($($kind)* => |number, call| wrap(number, call, Some($($kind)*)),)*
-                Kind::Init => init,
-                Kind::Finalize => finalize,
-                Kind::Session => open_session,
-                _ => wrap_any,
-            }
-        };
-    }
-    choose! {
-        [Send(Blocking)] [Send(Immediate)] [Receive(Blocking)] [Receive(Immediate)]
-        [Complete { which: One, is_test: false }] [Complete { which: One, is_test: true }]
-        [Complete { which: All, is_test: false }]
+    let frequent: [Wrapper; FREQUENT.len()] =
+        [wrap::<0>, wrap::<1>, wrap::<2>, wrap::<3>, wrap::<4>, wrap::<5>, wrap::<6>];
+    match kind {
+        Kind::Init => init,
+        Kind::Finalize => finalize,
+        Kind::Session => open_session,
+        _ => FREQUENT.iter().position(|&it| it == kind).map_or(wrap::<ANY>, |at| frequent[at]),
     }
 }
 
-fn wrap_any(number: usize, call: &mut Call) -> usize {
-    wrap(number, call, None)
-}
-
-#[inline(always)]
-fn wrap(number: usize, call: &mut Call, known: Option<Kind>) -> usize {
+fn wrap<const K: usize>(number: usize, call: &mut Call) -> usize {
     // SAFETY: a library is never freed.
     let library = unsafe { LIBRARY.load(Ordering::Acquire).as_ref() };
     let library = library.filter(|library| library.addresses.contains(&(call.original as u64)));
     let Some(mut taken) = Taken::new() else { return call.forward() };
     let Some((library, functions)) = library.zip(FUNCTIONS.get()) else { return call.forward() };
-    let (name, kind) = &functions[number / 2];
-    let (kind, is_large) = (known.unwrap_or(*kind), number % 2 == 1);
-    taken.thread().trace((number / 2, name), Arguments { library, call, kind, is_large })
+    let ((name, kind), is_large) = (&functions[number / 2], number % 2 == 1);
+    taken.thread().trace((number / 2, name), Arguments::<K> { library, call, kind, is_large })
 }
 
 fn init(number: usize, call: &mut Call) -> usize {
@@ -176,7 +161,7 @@ fn init(number: usize, call: &mut Call) -> usize {
 }
 
 fn finalize(number: usize, call: &mut Call) -> usize {
-    let result = wrap_any(number, call);
+    let result = wrap::<ANY>(number, call);
     // SAFETY: a library is never freed.
     let library = unsafe { LIBRARY.load(Ordering::Acquire).as_ref() };
     if library.is_some_and(|library| library.addresses.contains(&(call.original as u64))) {
@@ -227,74 +212,71 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn trace(&mut self, function: (usize, &str), mut arguments: Arguments<'_>) -> usize {
+    fn trace<const K: usize>(
+        &mut self,
+        function: (usize, &str),
+        mut arguments: Arguments<'_, K>,
+    ) -> usize {
         arguments.prepare(&mut self.scratch);
-        let (thread, from, start) = (self.id, arguments.call.return_address, self.clock.now());
-        let has_begun = arguments.kind.may_block().then(|| {
-            with_outbox(
-                #[inline(always)]
-                |outbox| {
-                    self.send_polls(outbox);
-                    self.read(
-                        outbox,
-                        &arguments,
-                        #[inline(always)]
-                        |reader| reader.before(),
-                    );
-                    let (site, steps) =
-                        (self.callers.site(outbox, function, from), &self.scratch.steps);
-                    outbox.send(site.map(|site| Message::Begin {
-                        thread,
-                        site,
-                        start,
-                        steps: steps.into(),
-                    }))
-                },
-            )
-        });
+        let (start, may_block) = (self.clock.now(), arguments.kind().may_block());
+        let has_begun = may_block
+            && with_outbox(|outbox| self.begin(outbox, function, &arguments, start)) == Some(true);
         let result = arguments.call.forward();
-        let (end, is_ok) = (self.clock.now(), result as i32 == 0);
-        if is_ok && arguments.kind.is_test() && arguments.found_nothing(&self.scratch) {
-            self.add_poll(function, from, (start, end));
-            return result;
+        let (time, is_ok) = ((start, self.clock.now()), result as i32 == 0);
+        if is_ok && arguments.kind().is_test() && arguments.found_nothing(&self.scratch) {
+            self.add_poll(function, arguments.call.return_address, time);
+        } else {
+            with_outbox(|outbox| self.end(outbox, function, &arguments, time, (has_begun, is_ok)));
         }
-        with_outbox(
-            #[inline(always)]
-            |outbox| {
-                self.send_polls(outbox);
-                self.scratch.steps.clear();
-                match is_ok {
-                    true => self.read(
-                        outbox,
-                        &arguments,
-                        #[inline(always)]
-                        |reader| reader.after(),
-                    ),
-                    false => self.scratch.steps.push(Step::Failed),
-                }
-                let (nanoseconds, steps) = (end - start, (&self.scratch.steps).into());
-                match has_begun {
-                    Some(Some(true)) => {
-                        _ = outbox.send(Some(Message::End { thread, nanoseconds, steps }))
-                    }
-                    // It was counted as lost.
-                    Some(_) => {}
-                    None => {
-                        let site = self.callers.site(outbox, function, from);
-                        self.send_span(outbox, site, (start, end));
-                    }
-                }
-            },
-        );
         result
     }
 
+    /// False if that was counted as lost.
     #[inline(always)]
-    fn read(
+    fn begin<const K: usize>(
         &mut self,
         outbox: &mut Outbox,
-        arguments: &Arguments<'_>,
-        read: impl FnOnce(&mut Reader<'_, '_>),
+        function: (usize, &str),
+        arguments: &Arguments<'_, K>,
+        start: u64,
+    ) -> bool {
+        self.send_polls(outbox);
+        self.read(outbox, arguments, |it| it.before());
+        let site = self.callers.site(outbox, function, arguments.call.return_address);
+        let (thread, steps) = (self.id, (&self.scratch.steps).into());
+        outbox.send(site.map(|site| Message::Begin { thread, site, start, steps }))
+    }
+
+    #[inline(always)]
+    fn end<const K: usize>(
+        &mut self,
+        outbox: &mut Outbox,
+        function: (usize, &str),
+        arguments: &Arguments<'_, K>,
+        (start, end): (u64, u64),
+        (has_begun, is_ok): (bool, bool),
+    ) {
+        self.send_polls(outbox);
+        self.scratch.steps.clear();
+        match is_ok {
+            true => self.read(outbox, arguments, |it| it.after()),
+            false => self.scratch.steps.push(Step::Failed),
+        }
+        if !arguments.kind().may_block() {
+            let site = self.callers.site(outbox, function, arguments.call.return_address);
+            self.send_span(outbox, site, (start, end));
+        } else if has_begun {
+            let (thread, steps) = (self.id, (&self.scratch.steps).into());
+            outbox.send(Some(Message::End { thread, nanoseconds: end - start, steps }));
+        }
+    }
+
+    #[inline(always)]
+    fn read<const K: usize>(
+        &mut self,
+        outbox: &mut Outbox,
+        arguments: &Arguments<'_, K>,
+        read: impl FnOnce(&mut Reader<'_, '_, K>),
     ) {
         let Some(mut process) = outbox.mpi.take() else { return };
         read(&mut Reader { arguments, process: &mut process, outbox, scratch: &mut self.scratch });
@@ -351,5 +333,9 @@ impl Polls {
 
 #[inline(always)]
 fn with_outbox<T>(code: impl FnOnce(&mut Outbox) -> T) -> Option<T> {
-    catch_panics(|| Some(code(&mut *outbox::get()?)))?
+    catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || Some(code(&mut *outbox::get()?)),
+    ))
+    .ok()?
 }

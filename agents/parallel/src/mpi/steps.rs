@@ -9,7 +9,9 @@ use parallel_protocol::{Envelope, Step, Transfer};
 use rustc_hash::FxHashSet;
 
 use super::communicators::Communicators;
-use super::functions::{Amount, CREATE_HANDLE, Collective, Completes, DESTROY_HANDLE, Kind, Mode};
+use super::functions::{
+    Amount, CREATE_HANDLE, Collective, Completes, DESTROY_HANDLE, FREQUENT, Kind, Mode,
+};
 use super::library::{Library, STATUS_WORDS};
 use crate::outbox::Outbox;
 use crate::wrappers::Call;
@@ -35,16 +37,22 @@ pub struct Scratch {
     statuses: Vec<[u64; STATUS_WORDS]>,
 }
 
-/// One call, and the library that it goes to.
-pub struct Arguments<'a> {
+/// One call, and the library that it goes to. `K` is the position of its kind among the frequent
+/// ones, or lies past them.
+pub struct Arguments<'a, const K: usize> {
     pub library: &'a Library,
     pub call: &'a mut Call,
-    pub kind: Kind,
+    pub kind: &'static Kind,
     /// Whether counts are `MPI_Count`, as in the functions that end with `_c`.
     pub is_large: bool,
 }
 
-impl Arguments<'_> {
+impl<const K: usize> Arguments<'_, K> {
+    #[inline(always)]
+    pub fn kind(&self) -> Kind {
+        const { if K < FREQUENT.len() { Some(FREQUENT[K]) } else { None } }.unwrap_or(*self.kind)
+    }
+
     /// The bytes of the count at one position, and of the type at another.
     #[inline(always)]
     fn bytes(&self, count: usize, datatype: usize) -> u64 {
@@ -75,7 +83,7 @@ impl Arguments<'_> {
     /// The position of the status or statuses that the agent needs.
     #[inline(always)]
     fn status_position(&self) -> Option<usize> {
-        match self.kind {
+        match self.kind() {
             Kind::Receive(Mode::Blocking) => Some(6),
             Kind::Exchange(Mode::Blocking, source) => Some(source + 3),
             Kind::Probe { matches: true, status, .. } => Some(status),
@@ -98,18 +106,22 @@ impl Arguments<'_> {
     pub fn prepare(&mut self, scratch: &mut Scratch) {
         scratch.steps.clear();
         scratch.requests.clear();
-        let (array, count) = match self.kind {
+        let (array, count) = match self.kind() {
             Kind::Complete { which: Completes::One, .. } | Kind::Start | Kind::FreeRequest => {
                 (0, 1)
             }
             Kind::Complete { .. } | Kind::StartAll => (1, self.call.int(0).max(0) as usize),
             _ => (0, 0),
         };
-        scratch.requests.extend((0..count).map(|index| self.handle_behind(array, index)));
+        for index in 0..count {
+            scratch.requests.push(self.handle_behind(array, index));
+        }
         if let Some(position) = self.status_position()
             && self.call.words[position] == self.library.ignored_status
         {
-            scratch.statuses.resize(scratch.statuses.len().max(count).max(1), Default::default());
+            if scratch.statuses.len() < count.max(1) {
+                scratch.statuses.resize(count.max(1), Default::default());
+            }
             self.call.words[position] = scratch.statuses.as_mut_ptr() as usize;
         }
     }
@@ -118,7 +130,7 @@ impl Arguments<'_> {
     #[inline(always)]
     pub fn found_nothing(&self, scratch: &Scratch) -> bool {
         let is_idle = || scratch.requests.iter().all(|&it| it == self.library.null_request);
-        match self.kind {
+        match self.kind() {
             Kind::Probe { is_test: true, .. } => self.int_behind(3, 0) == 0,
             Kind::Complete { which: Completes::Several, is_test: true } => {
                 self.int_behind(2, 0) <= 0
@@ -135,17 +147,24 @@ impl Arguments<'_> {
 }
 
 /// A call, with the state that the outbox's lock guards.
-pub struct Reader<'a, 'b> {
-    pub arguments: &'a Arguments<'b>,
+pub struct Reader<'a, 'b, const K: usize> {
+    pub arguments: &'a Arguments<'b, K>,
     pub process: &'a mut Process,
     pub outbox: &'a mut Outbox,
     pub scratch: &'a mut Scratch,
 }
 
-impl Reader<'_, '_> {
+impl<const K: usize> Reader<'_, '_, K> {
     #[inline(always)]
     fn communicator(&mut self, handle: usize) -> Option<u32> {
         self.process.communicators.number(self.arguments.library, self.outbox, handle)
+    }
+
+    #[inline(always)]
+    fn add(&mut self, step: Option<Step>) {
+        if let Some(step) = step {
+            self.scratch.steps.push(step);
+        }
     }
 
     /// The tag follows the peer. `None` for `MPI_PROC_NULL`.
@@ -172,12 +191,12 @@ impl Reader<'_, '_> {
     #[inline(always)]
     pub fn before(&mut self) {
         let arguments = self.arguments;
-        let step = match arguments.kind {
+        let step = match arguments.kind() {
             Kind::Send(_) => self.send(5).map(Step::Transfer),
             Kind::Receive(_) => self.receive(3).map(Step::Transfer),
             Kind::Exchange(_, source) => {
                 let send = self.send(source + 2);
-                self.scratch.steps.extend(send.map(Step::Transfer));
+                self.add(send.map(Step::Transfer));
                 self.receive(source).map(Step::Transfer)
             }
             Kind::Probe { .. } => self.receive(0).map(Step::Transfer),
@@ -198,7 +217,7 @@ impl Reader<'_, '_> {
             }
             _ => None,
         };
-        self.scratch.steps.extend(step);
+        self.add(step);
     }
 
     /// A collective that moves none of the program's data.
@@ -242,7 +261,7 @@ impl Reader<'_, '_> {
     #[inline(always)]
     pub fn after(&mut self) {
         let (arguments, library) = (self.arguments, self.arguments.library);
-        match arguments.kind {
+        match arguments.kind() {
             Kind::Receive(Mode::Blocking) => self.received(5),
             Kind::Exchange(Mode::Blocking, source) => self.received(source + 2),
             Kind::Probe { matches: true, .. } => self.received(2),
@@ -257,19 +276,19 @@ impl Reader<'_, '_> {
             }
             Kind::Exchange(mode, source) => {
                 let (send, receive) = (self.send(source + 2), self.receive(source));
-                self.scratch.steps.extend(send.map(Step::Transfer));
+                self.add(send.map(Step::Transfer));
                 self.request(mode, source + 3, receive)
             }
             Kind::Complete { which, .. } => self.completed(which),
             Kind::Start | Kind::StartAll | Kind::FreeRequest => {
                 let step =
-                    if let Kind::FreeRequest = arguments.kind { Step::Free } else { Step::Start };
+                    if let Kind::FreeRequest = arguments.kind() { Step::Free } else { Step::Start };
                 self.scratch.steps.extend(self.scratch.requests.iter().map(|&it| step(it as u64)));
             }
             Kind::Collective(Mode::Immediate, collective) => {
                 let handle = self.new_request(collective.communicator + 1, false);
                 let step = self.collective(collective, Some(handle));
-                self.scratch.steps.extend(step);
+                self.add(step);
             }
             Kind::Create { new, .. } => {
                 let new = arguments.handle_behind(new, 0);
@@ -288,7 +307,7 @@ impl Reader<'_, '_> {
         let found = self.communicator(self.arguments.handle(communicator));
         let found = found.zip(self.arguments.status(0));
         let step = found.map(|(communicator, status)| Step::Received { communicator, status });
-        self.scratch.steps.extend(step);
+        self.add(step);
     }
 
     /// The handle that the call has made.
