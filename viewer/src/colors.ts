@@ -31,13 +31,31 @@ export const isDark = computed(() => (theme.value ? theme.value === "dark" : pre
 
 const lightness = () => (isDark.value ? 62 : 70);
 
+export type Rgb = number[];
+
+export const css = (color: Rgb) => `rgb(${color.join(" ")})`;
+
+function fromHsl(hue: number, saturation: number, lightness: number): Rgb {
+  const reach = (saturation / 100) * Math.min(lightness, 100 - lightness);
+  return [0, 8, 4].map((offset) => {
+    const turn = (offset + 12 + hue / 30) % 12;
+    return Math.round(2.55 * (lightness - reach * Math.max(-1, Math.min(turn - 3, 9 - turn, 1))));
+  });
+}
+
+export const color = (look: Look, name = "") => css(rgbOf(look, name));
+
 /** Names of one look differ a little, so that neighbours can be told apart. */
-export function color(look: Look, name = "") {
+export function rgbOf(look: Look, name: string) {
   const [hue, saturation, spread] = PALETTE[look];
   let hash = 0;
   for (let at = 0; at < name.length; at++) hash = (hash * 31 + name.charCodeAt(at)) % 9973;
   const [turn, shade] = name && spread ? [((hash % 19) - 9) / 9, (hash % 11) - 5] : [0, 0];
-  return `hsl(${hue + turn * spread} ${saturation}% ${lightness() - (look === "kernel" ? 8 : 0) + shade}%)`;
+  return fromHsl(
+    hue + turn * spread,
+    saturation,
+    lightness() - (look === "kernel" ? 8 : 0) + shade,
+  );
 }
 
 /** `kind` is that of the track on which the stack is the innermost frame. */
@@ -55,9 +73,9 @@ export function lookOf(stack: number, kind = "thread"): Look {
 }
 
 /** From the colour of compute at 0 to that of MPI at 1. */
-export function heat(share: number) {
+export function heat(share: number): Rgb {
   const mix = (a: number, b: number) => Math.round(a + (b - a) * share);
-  return `rgb(${mix(84, 240)} ${mix(160, 84)} ${mix(236, 96)})`;
+  return [mix(84, 240), mix(160, 84), mix(236, 96)];
 }
 
 /** Red for what grew, and blue for what shrank. A doubling or a halving is the strongest. */

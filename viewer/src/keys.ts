@@ -2,8 +2,9 @@
 
 import { source } from "./data/trace";
 import { watched } from "./hooks";
-import { goToMatch, pan, show, showAround, zoom } from "./navigation";
+import { goAlong, goToMatch, pan, show, showAround, zoom } from "./navigation";
 import { WHOLE, chosen, jump, mode, picked, problem, range, search, tab, tracks } from "./state";
+import { isTimelineAlone } from "./state";
 import { MODES } from "./timeline/Controls";
 import { pointedTime } from "./timeline/Timeline";
 
@@ -23,6 +24,11 @@ async function moveEdge(isStart: boolean) {
 async function fit() {
   const time = range.value ?? (await pickedTime());
   if (time) jump(() => showAround(time));
+}
+
+async function selectPicked() {
+  const time = await pickedTime();
+  if (time) jump(() => (range.value = time));
 }
 
 function takeBack() {
@@ -47,6 +53,10 @@ export function listenToKeys(tabs: string[]) {
     ["f", () => watched(fit())],
     ["[", () => watched(moveEdge(true))],
     ["]", () => watched(moveEdge(false))],
+    ["r", () => watched(selectPicked())],
+    [",", () => goAlong(true)],
+    [".", () => goAlong(false)],
+    ["q", () => (isTimelineAlone.value = !isTimelineAlone.value)],
     ["n", ({ shiftKey }) => goToMatch(shiftKey)],
     ["/", () => focus("#search")],
     ["g", () => focus("#time")],
@@ -58,7 +68,10 @@ export function listenToKeys(tabs: string[]) {
     ],
     ["?", () => document.querySelector("dialog")?.showModal()],
     ["escape", () => jump(takeBack)],
-    ...tabs.map((title, at) => [`${at + 1}`, () => (tab.value = title)] as const),
+    ...tabs.map(
+      (title, at) =>
+        [`${at + 1}`, () => ([tab.value, isTimelineAlone.value] = [title, false])] as const,
+    ),
   ]);
   addEventListener("keydown", (event) => {
     const target = event.target as HTMLElement;

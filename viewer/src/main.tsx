@@ -7,7 +7,7 @@ import { outline } from "./data/trace";
 import { pending } from "./hooks";
 import { listenToKeys } from "./keys";
 import { coverage, isNarrowed, useCosts } from "./selection";
-import { chosen, jump, picked, problem, range, split, tab, tracks } from "./state";
+import { chosen, isTimelineAlone, jump, picked, problem, range, split, tab, tracks } from "./state";
 import { Timeline } from "./timeline/Timeline";
 import { CallTree } from "./views/CallTree";
 import { EventDetails } from "./views/EventDetails";
@@ -35,7 +35,10 @@ const VIEWS = Object.entries({
 });
 
 function Splitter() {
-  const move = (percent: number) => (split.value = Math.round(Math.max(12, Math.min(88, percent))));
+  function move(percent: number) {
+    if (percent === split.value) return;
+    [split.value, isTimelineAlone.value] = [Math.round(Math.max(12, Math.min(88, percent))), false];
+  }
   function onPointerMove({ buttons, clientY, currentTarget }: PointerEvent) {
     const { top, height } = (
       (currentTarget as Element).parentElement as Element
@@ -66,7 +69,11 @@ function Views() {
       <div class="tabs">
         <div role="tablist">
           {VIEWS.map(([one]) => (
-            <button role="tab" aria-selected={one === title} onClick={() => (tab.value = one)}>
+            <button
+              role="tab"
+              aria-selected={one === title}
+              onClick={() => ([tab.value, isTimelineAlone.value] = [one, false])}
+            >
               {one}
             </button>
           ))}
@@ -78,7 +85,7 @@ function Views() {
           </button>
         )}
       </div>
-      <View />
+      {!isTimelineAlone.value && <View />}
     </section>
   );
 }

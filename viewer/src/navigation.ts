@@ -5,7 +5,7 @@ import { hasStacks, names, rows, rowsWhere, source, stacks } from "./data/trace"
 import { END, type Interval, type Item, type Search, type Track } from "./data/types";
 import { watched } from "./hooks";
 import { WHOLE, chosen, jump, mode, picked, problem, range, sourceLine, tab } from "./state";
-import { tracks, view, wantedRegions } from "./state";
+import { flamePath, isTimelineAlone, tracks, view, wantedRegions } from "./state";
 
 const NARROWEST = 50;
 
@@ -67,6 +67,14 @@ export async function goTo(search: Search, change?: () => void) {
   return true;
 }
 
+/** Goes to the picked event's neighbour in its row. */
+export async function goAlong(is_backwards: boolean) {
+  if (!picked.value) return;
+  const [row, time] = picked.value;
+  const found = await watched(source.find({ rows: [row], after: [time, row], is_backwards }));
+  if (found) reveal(...found);
+}
+
 /** The rows in which a function is looked for. SMs repeat the kernels of their streams. */
 function searchedRows() {
   const selected = new Set(tracks.value);
@@ -95,6 +103,29 @@ export async function goToMatch(is_backwards = false, isFirst = false) {
 export function goToFunction(name: string) {
   jump(() => (chosen.value = name));
   return goToMatch(false, true);
+}
+
+/** Goes to the longest event of a kernel or a call in the selection, of which the length is known. */
+export async function goToLongest(name: string, least_ns: number) {
+  const regions = stacks.regionsWhere((other) => other === name);
+  const spans = searchedRows().filter((row) => rows[row].kind === "spans");
+  const [from, to] = range.value ?? [0, END];
+  const search = { rows: spans, regions, least_ns };
+  const found = await watched(source.find({ ...search, after: [from, -1], is_backwards: false }));
+  // It may have started before the selection.
+  const is_backwards = !found || found[1][0] >= to;
+  if (!(await goTo({ ...search, after: [from, -1], is_backwards })))
+    problem.value = "This page does not hold that event.";
+}
+
+/** Changes how the stacks are shown, and shows them. */
+export function reshape(change: () => unknown) {
+  jump(() => {
+    change();
+    flamePath.value = [];
+    isTimelineAlone.value = false;
+    if (tab.value !== "Call tree") tab.value = "Flame graph";
+  });
 }
 
 export function goToTrack(test: (track: Track) => boolean) {

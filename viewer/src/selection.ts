@@ -126,12 +126,21 @@ export const hasPython = outline.stacks.functions.some(([name]) => name.startsWi
 
 /** The tree of one profile's stacks, as the user has asked to see it. */
 export function treeOf(of: typeof stacks, measure: Measure, costs: Cost[]) {
-  const wanted = state.search.value && stacksWith(of.tables, of.regionsWhere(state.matchesSearch));
-  const entries = entriesOf(measure, wanted ? costs.filter(([stack]) => wanted[stack]) : costs);
+  const having = (regions: number[]) => stacksWith(of.tables, regions);
+  const named = (names: string[]) => of.regionsWhere((name) => names.includes(name));
+  const [focus, dropped] = [state.focused.value, state.dropped.value];
+  const wanted = state.search.value ? having(of.regionsMatching(state.matchesSearch)) : undefined;
+  const below = focus ? having(named([focus])) : undefined;
+  const unwanted = dropped.length ? having(named(dropped)) : undefined;
+  const isKept = ([stack]: Cost) =>
+    wanted?.[stack] !== 0 && below?.[stack] !== 0 && !unwanted?.[stack];
   const spans = new Set(measure.is_profile ? [] : costs.map(([stack]) => stack));
-  const isPythonOnly = state.isPythonOnly.value;
-  const keeps = (frame: number) => !isPythonOnly || of.isPython(frame) || spans.has(frame);
-  return new Tree(of, entries, state.isInverted.value, keeps);
+  const [isPythonOnly, merged] = [state.isPythonOnly.value, new Set(state.merged.value)];
+  const keeps = (frame: number) =>
+    below?.[frame] !== 0 &&
+    !merged.has(of.name(frame)) &&
+    (!isPythonOnly || of.isPython(frame) || spans.has(frame));
+  return new Tree(of, entriesOf(measure, costs.filter(isKept)), state.isInverted.value, keeps);
 }
 
 export const tree = computed(

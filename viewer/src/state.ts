@@ -55,6 +55,11 @@ export const table = field("table", "", isText);
 export const profile = field("profile", "", isText);
 export const isInverted = field("inverted", false, isFlag);
 export const isPythonOnly = field("python", false, isFlag);
+/** The names of the function that stacks are to start from, of those that are left out of them,
+ * and of those whose stacks are left out. */
+export const focused = field("focus", "", isText);
+export const merged = field<string[]>("merged", [], listOf(isText));
+export const dropped = field<string[]>("dropped", [], listOf(isText));
 /** The functions from the flame graph's root to the frame that it is zoomed to. */
 export const flamePath = field<number[]>("frame", [], listOf(isCount));
 /** The path and the line that the source view is to show. */
@@ -63,6 +68,8 @@ export const theme = field("theme", "", isText);
 /** The timeline's part of the window's height, in percent. */
 export const split = field("split", 50, (value) => isCount(value) && (value as number) <= 100);
 
+export const isTimelineAlone = field("alone", false, isFlag);
+
 export const problem = signal("");
 
 export const toggle = <T>(list: Signal<T[]>, one: T) =>
@@ -70,14 +77,23 @@ export const toggle = <T>(list: Signal<T[]>, one: T) =>
     ? list.value.filter((o) => o !== one)
     : [...list.value, one]);
 
-export function matchesSearch(name: string) {
-  return name.toLowerCase().includes(search.value.toLowerCase());
+/** A test for a text that has one of the parts between the bars, in any case. */
+export function matcher(text: string) {
+  const parts = text
+    .toLowerCase()
+    .split("|")
+    .map((part) => part.trim());
+  const terms = parts.some(Boolean) ? parts.filter(Boolean) : [text.trim()];
+  return (name: string) => terms.some((term) => name.toLowerCase().includes(term));
 }
+
+const searchTest = computed(() => matcher(search.value));
+export const matchesSearch = (name: string) => searchTest.value(name);
 
 /** The regions of the selected function, or else of those that match the search. */
 export const wantedRegions = computed(() => {
   if (chosen.value) return stacks.regionsWhere((name) => name === chosen.value);
-  return search.value ? stacks.regionsWhere(matchesSearch) : undefined;
+  return search.value ? stacks.regionsMatching(searchTest.value) : undefined;
 });
 export const wantedStacks = computed(
   () => wantedRegions.value && stacksWith(outline.stacks, wantedRegions.value),

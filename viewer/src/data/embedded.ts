@@ -170,7 +170,8 @@ export async function embedded(base64: string): Promise<Source> {
     return [...costs.values()];
   }
 
-  function find({ rows, after: [time, row], is_backwards, regions, attributes = [] }: Search) {
+  function find({ rows, after: [time, row], is_backwards, ...search }: Search) {
+    const { regions, attributes = [], least_ns = 0 } = search;
     const wanted = regions && stacksWith(page.stacks, regions);
     const step = is_backwards ? -1 : 1;
     let best: [number, Item] | null = null;
@@ -182,7 +183,7 @@ export async function embedded(base64: string): Promise<Source> {
         const found = !wanted || wanted[bar(at)[6]] ? item(at) : undefined;
         const has = ([key, value]: number[]) =>
           found?.[6].some((own) => own[0] === key && own[1] === value);
-        if (found && attributes.every(has)) best = [id, found];
+        if (found && found[1] >= least_ns && attributes.every(has)) best = [id, found];
       }
     }
     return best;

@@ -1,5 +1,6 @@
 // The tree of a trace's call stacks. A stack is named by its innermost frame.
 
+import { baseName } from "../format";
 import type { StackTables } from "./types";
 
 /** For each stack, whether one of its frames is in one of the regions. */
@@ -83,6 +84,15 @@ export class Stacks {
   thread(stack: number) {
     while (this.isCode(stack)) stack = this.parent(stack);
     return stack < 0 ? undefined : this.name(stack);
+  }
+
+  /** Those whose name passes a test, or whose library's does. */
+  regionsMatching(test: (text: string) => boolean) {
+    const isLibrary = (path: string) => /\.so\b|^\[/.test(path);
+    const libraries = this.tables.paths.map((path) => isLibrary(path) && test(baseName(path)));
+    return this.tables.functions.flatMap(([name, path], id) =>
+      libraries[path] || test(name) ? [id] : [],
+    );
   }
 
   regionsWhere(test: (name: string) => boolean) {

@@ -29,6 +29,8 @@ export interface Search {
   /** One of these must be in the item's stack. */
   regions?: number[];
   attributes?: [id: number, value: number][];
+  /** No shorter item is wanted. */
+  least_ns?: number;
 }
 
 /**

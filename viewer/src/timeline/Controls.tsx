@@ -1,6 +1,6 @@
 // What surrounds the lanes: the toolbar, the time axis and the legend.
 
-import { color, heat, type Look } from "../colors";
+import { color, css, heat, type Look } from "../colors";
 import { outline, source } from "../data/trace";
 import type { Interval } from "../data/types";
 import { instant, interval } from "../format";
@@ -89,7 +89,7 @@ export function Legend({ current, looks, hasTooManyMessages }: LegendProps) {
   if (current === "ranks") {
     entries.unshift([
       "from compute to MPI and other runtimes",
-      `linear-gradient(90deg, ${heat(0)}, ${heat(1)})`,
+      `linear-gradient(90deg, ${css(heat(0))}, ${css(heat(1))})`,
     ]);
   }
   if (current === "sms") entries.push(["idle", "var(--cold)"], ["not watched", hatch]);

@@ -5,7 +5,7 @@ import { isDark, type Look } from "../colors";
 import { source } from "../data/trace";
 import type { Bar, Interval } from "../data/types";
 import { useAnswer, useViewport, watched } from "../hooks";
-import { goTo, pan, reveal, show, showAround, sought, zoom } from "../navigation";
+import { goAlong, goTo, pan, show, showAround, sought, zoom } from "../navigation";
 import * as state from "../state";
 import { Tooltip } from "../views/Tooltip";
 import { Axis, Legend, MODES, Toolbar } from "./Controls";
@@ -15,9 +15,18 @@ import { inSight, layOut, pathTo, uncover, type Placed } from "./layout";
 import { rankLanes, smLanes } from "./maps";
 import { messagesIn } from "./messages";
 import { paint, type Scene } from "./paint";
-import { hitAt, timeAt } from "./pointer";
+import { hitAt, otherEdge, timeAt } from "./pointer";
 
 const LABELS = 210;
+
+interface Drag {
+  x: number;
+  view: Interval;
+  /** The end of the selection that stays where it is. */
+  anchor: number;
+  pans: boolean;
+  hasMoved: boolean;
+}
 
 /** The time under the pointer, while that is on the timeline. */
 export let pointedTime: () => number | undefined = () => undefined;
@@ -62,14 +71,8 @@ function useContent(shown: Placed[], view: Interval, width: number) {
 async function step(key: string, placed: Placed[]) {
   const all = placed.flatMap(({ lane }) => lane.bands.map(({ row }) => row));
   const [row, time] = state.picked.value ?? [-1, state.view.value[0]];
-  if (row >= 0 && (key === "ArrowLeft" || key === "ArrowRight")) {
-    const found = await source.find({
-      rows: [row],
-      after: [time, row],
-      is_backwards: key === "ArrowLeft",
-    });
-    return found && reveal(...found);
-  }
+  if (row >= 0 && (key === "ArrowLeft" || key === "ArrowRight"))
+    return goAlong(key === "ArrowLeft");
   const next = all[row < 0 ? 0 : all.indexOf(row) + (key === "ArrowUp" ? -1 : 1)];
   if (next === undefined) return;
   const near = (is_backwards: boolean) =>
@@ -80,7 +83,7 @@ async function step(key: string, placed: Placed[]) {
 export function Timeline() {
   const { ref, height, top: scrolled, width: outerWidth } = useViewport();
   const canvas = useRef<HTMLCanvasElement>(null);
-  const drag = useRef<{ x: number; view: Interval; pans: boolean; hasMoved: boolean }>();
+  const drag = useRef<Drag>();
   const [pointer, setPointer] = useState<MouseEvent>();
   const [looks, setLooks] = useState<Look[]>([]);
 
@@ -156,9 +159,11 @@ export function Timeline() {
   function onPointerDown(event: PointerEvent) {
     if (event.button > 1) return;
     canvas.current?.setPointerCapture(event.pointerId);
+    const [x] = placeOf(event);
     drag.current = {
-      x: placeOf(event)[0],
+      x,
       view,
+      anchor: otherEdge(scene, state.range.value, x) ?? timeAt(scene, x),
       pans: event.shiftKey || event.button === 1,
       hasMoved: false,
     };
@@ -171,9 +176,7 @@ export function Timeline() {
     held.hasMoved = true;
     const shift = ((held.x - x) * (held.view[1] - held.view[0])) / width;
     if (held.pans) return show(held.view[0] + shift, held.view[1] + shift);
-    const ends = [held.x, Math.max(0, Math.min(width, x))].map((end) =>
-      Math.round(timeAt(scene, end)),
-    );
+    const ends = [held.anchor, timeAt(scene, Math.max(0, Math.min(width, x)))].map(Math.round);
     if (ends[0] !== ends[1]) state.range.value = [Math.min(...ends), Math.max(...ends)];
   }
 
@@ -203,6 +206,8 @@ export function Timeline() {
   }
 
   const hit = pointer && !drag.current?.hasMoved ? hitAt(scene, ...placeOf(pointer)) : undefined;
+  const isOnEdge =
+    pointer && otherEdge(scene, state.range.value, placeOf(pointer)[0]) !== undefined;
   const thin = shown.filter(
     ({ lane, top }) => lane.height < 12 && (top + scrolled) % 18 < lane.height,
   );
@@ -210,7 +215,10 @@ export function Timeline() {
   return (
     <section
       class="timeline"
-      style={{ height: `${state.split.value}%`, "--labels": `${LABELS}px` }}
+      style={{
+        height: state.isTimelineAlone.value ? "calc(100% - 35px)" : `${state.split.value}%`,
+        "--labels": `${LABELS}px`,
+      }}
     >
       <Toolbar current={mode} />
       <Axis width={width} time={view} />
@@ -222,7 +230,7 @@ export function Timeline() {
             ))}
             <canvas
               ref={canvas}
-              style={{ width, height }}
+              style={{ width, height, cursor: isOnEdge ? "col-resize" : "" }}
               onPointerLeave={() => setPointer(undefined)}
               {...{ onPointerDown, onPointerMove, onPointerUp, onWheel }}
             />

@@ -1,6 +1,7 @@
 // Which lanes are shown, and where: after folding, hiding, filtering and pinning.
 
-import { hidden, pinned, toggled, trackFilter } from "../state";
+import { computed } from "@preact/signals";
+import { hidden, matcher, pinned, toggled, trackFilter } from "../state";
 import type { Lane } from "./lanes";
 
 export interface Placed {
@@ -29,7 +30,8 @@ export function uncover(path: Lane[]) {
   if (!path.some(matches)) trackFilter.value = "";
 }
 
-const matches = (lane: Lane) => lane.label.toLowerCase().includes(trackFilter.value.toLowerCase());
+const filterTest = computed(() => matcher(trackFilter.value));
+const matches = (lane: Lane) => filterTest.value(lane.label);
 
 export function layOut(lanes: Lane[]) {
   const placed: Placed[] = [];

@@ -1,6 +1,6 @@
 // Draws lanes, messages, pauses and the selection on the timeline's canvas.
 
-import { color, heat, lookOf, type Look } from "../colors";
+import { color, heat, isDark, lookOf, rgbOf, type Look, type Rgb } from "../colors";
 import {
   hasStacks,
   isMetric,
@@ -17,6 +17,7 @@ import { picked, range, wantedStacks } from "../state";
 import type { Band, Lane } from "./lanes";
 import type { Placed } from "./layout";
 import type { End, Message } from "./messages";
+import { Strip } from "./strip";
 
 /** What is on the screen. The view's time spans `width` pixels. */
 export interface Scene {
@@ -36,17 +37,18 @@ interface Tools {
   pen: CanvasRenderingContext2D;
   theme: Record<"card" | "band" | "line" | "ink" | "soft" | "accent" | "cold", string>;
   hatch: CanvasPattern | string;
+  strip: Strip;
   /** The looks that have been drawn, for the legend. */
   looks: Set<Look>;
 }
 
 const LETTER = 6.3;
 
-export const xOf = ({ view: [from, to], width }: Scene, time: number) =>
-  ((time - from) / (to - from)) * width;
+export const xOf = ({ view, width }: Scene, time: number) =>
+  ((time - view[0]) / (view[1] - view[0])) * width;
 
 /** A bar's edges in pixels. A sample reaches back over the time that it stands for. */
-export function edgesOf(scene: Scene, row: number, [start, length]: Bar) {
+export function edgesOf(scene: Scene, row: number, { 0: start, 1: length }: Bar) {
   const left = Math.max(-2, xOf(scene, start - rows[row].sample_ns));
   return [left, Math.max(Math.min(scene.width + 2, xOf(scene, start + length)), left + 1)];
 }
@@ -63,43 +65,63 @@ function label({ pen }: Tools, text: string, left: number, right: number, { top,
   pen.fillText(fitting, Math.max(0, left) + 3, top + height / 2 + 0.5, letters * LETTER + 2);
 }
 
+/** The look and the colour of each stack, by theme and kind of track. */
+const knownColors = new Map<string, Map<number, [Look, Rgb]>>();
+
+/** Gives no colour to what is hatched. */
+function palette(row: number, looks: Set<Look>) {
+  const [{ kind }, isNamed, trackKind] = [rows[row], hasStacks(rows[row]), trackOf(row).kind];
+  const key = `${isDark.value} ${isNamed} ${trackKind}`;
+  const known = knownColors.get(key) ?? new Map<number, [Look, Rgb]>();
+  knownColors.set(key, known);
+  return (what: number) => {
+    if (kind === "untimed") return;
+    let found = known.get(what);
+    if (!found) {
+      if (isNamed && stacks.role(what) === "unmeasured") return;
+      const look = isNamed ? lookOf(what, trackKind) : "wait";
+      known.set(what, (found = [look, rgbOf(look, nameOf(row, what))]));
+    }
+    looks.add(found[0]);
+    return found[1];
+  };
+}
+
 function paintEvents(tools: Tools, scene: Scene, band: Band, hasSamples: boolean) {
-  const [{ pen }, { row, top, height }] = [tools, band];
+  const [{ pen, strip }, { row, top, height }] = [tools, band];
   const [{ kind, sample_ns }, wanted] = [rows[row], wantedStacks.value];
-  const [colors, isNamed] = [new Map<number, string | CanvasPattern>(), hasStacks(rows[row])];
-  function colorOf(what: number) {
-    if (kind === "untimed" || (isNamed && stacks.role(what) === "unmeasured")) return tools.hatch;
-    const look = isNamed ? lookOf(what, trackOf(row).kind) : "wait";
-    tools.looks.add(look);
-    return color(look, nameOf(row, what));
-  }
-  const runs: { text: string; left: number; right: number; isFaint: boolean }[] = [];
+  const [colorOf, isNamed] = [palette(row, tools.looks), hasStacks(rows[row])];
+  const runs: { what: number; left: number; right: number; isFaint: boolean }[] = [];
+  const ticks: number[] = [];
+  pen.fillStyle = tools.hatch;
   for (const bar of scene.bars.get(row) ?? []) {
-    const [[, length, items, sum, low, , what], [left, right]] = [bar, edgesOf(scene, row, bar)];
+    const { 1: length, 2: items, 3: sum, 4: low, 6: what } = bar;
+    const { 0: left, 1: right } = edgesOf(scene, row, bar);
     const isThread = isNamed && !stacks.isCode(what);
     const isDimmed = !!wanted && !(isNamed && wanted[what]);
     const hasTime = items > 1 && sum > 0 && (kind !== "samples" || sample_ns > 0);
     const fullness = hasTime ? Math.min(1, 0.45 + sum / (length + sample_ns || 1)) : 1;
-    if (!band.isHeat && !colors.has(what)) colors.set(what, colorOf(what));
-    pen.fillStyle = band.isHeat ? heat(sum && low / sum) : (colors.get(what) ?? "");
-    pen.globalAlpha = fullness * (isThread ? 0.4 : 1) * (isDimmed ? 0.2 : 1);
     const isWide = items === 1 && right - left > 5;
     // Whole pixels leave no seams between neighbours.
-    const [x, end] = [Math.round(left), Math.max(Math.round(right), Math.round(left) + 1)];
-    pen.fillRect(x, top, end - x - Number(isWide && kind !== "samples"), height);
-    if (isWide && kind === "samples") {
-      pen.fillStyle = "#0005";
-      pen.fillRect(end - 1, top + height - 4, 1, 4);
-    }
-    if (items > 1 || (isThread && hasSamples) || colors.get(what) === tools.hatch) continue;
-    const [text, last] = [nameOf(row, what), runs.at(-1)];
-    if (kind === "samples" && last?.text === text && left < last.right + 2) last.right = right;
-    else runs.push({ text, left, right, isFaint: isDimmed || isThread });
+    const x = Math.round(left);
+    const end = Math.max(Math.round(right), x + 1) - Number(isWide && kind !== "samples");
+    const color = band.isHeat ? heat(sum && low / sum) : colorOf(what);
+    if (color) strip.fill(x, end, color, fullness * (isThread ? 0.4 : 1) * (isDimmed ? 0.2 : 1));
+    else pen.fillRect(x, top, end - x, height);
+    if (isWide && kind === "samples") ticks.push(end - 1);
+    if (items > 1 || (isThread && hasSamples) || !color || height < 12) continue;
+    const last = kind === "samples" ? runs.at(-1) : undefined;
+    if (last && left < last.right + 2 && stacks.name(last.what) === stacks.name(what))
+      last.right = right;
+    else runs.push({ what, left, right, isFaint: isDimmed || isThread });
   }
-  pen.globalAlpha = 1;
-  for (const { text, left, right, isFaint } of runs) {
+  strip.draw(pen, top, height);
+  pen.fillStyle = "#0005";
+  for (const x of ticks) pen.fillRect(x, top + height - 4, 1, 4);
+  for (const { what, left, right, isFaint } of runs) {
+    if (right - left < 3 * LETTER) continue;
     pen.fillStyle = isFaint ? tools.theme.soft : "#10131c";
-    label(tools, text, left, right, band);
+    label(tools, nameOf(row, what), left, right, band);
   }
 }
 
@@ -134,7 +156,7 @@ function paintMetric(tools: Tools, scene: Scene, { row, top, height }: Band) {
 /** For each pixel, the share of its time that the bars of some rows fill. */
 function cover(scene: Scene, ids: number[]) {
   const shares = new Float32Array(scene.width);
-  for (const [start, length, , sum] of ids.flatMap((id) => scene.bars.get(id) ?? [])) {
+  for (const { 0: start, 1: length, 3: sum } of ids.flatMap((id) => scene.bars.get(id) ?? [])) {
     const [left, right] = [xOf(scene, start), xOf(scene, start + length)];
     for (let x = Math.max(0, Math.floor(left)); length && x < Math.min(scene.width, right); x++) {
       shares[x] = Math.min(
@@ -228,7 +250,7 @@ function paintMessages({ pen, theme }: Tools, scene: Scene) {
   pen.globalAlpha = 1;
 }
 
-function toolsOf(canvas: HTMLCanvasElement): Tools {
+function toolsOf(canvas: HTMLCanvasElement, width: number): Tools {
   const [pen, style] = [
     canvas.getContext("2d") as CanvasRenderingContext2D,
     getComputedStyle(canvas),
@@ -241,7 +263,7 @@ function toolsOf(canvas: HTMLCanvasElement): Tools {
   for (let at = 0; at < 6; at++) tilePen.fillRect(at, 5 - at, 1, 1);
   [pen.font, pen.textBaseline] = [`11px ${style.fontFamily}`, "middle"];
   const hatch = pen.createPattern(tile, "repeat") ?? theme.soft;
-  return { pen, theme: theme as Tools["theme"], hatch, looks: new Set() };
+  return { pen, theme: theme as Tools["theme"], hatch, strip: new Strip(width), looks: new Set() };
 }
 
 /** Returns the looks that it has drawn. */
@@ -249,7 +271,7 @@ export function paint(canvas: HTMLCanvasElement, scene: Scene) {
   [canvas.width, canvas.height] = [scene.width, scene.height].map(
     (size) => size * devicePixelRatio,
   );
-  const tools = toolsOf(canvas);
+  const tools = toolsOf(canvas, scene.width);
   const { pen, theme } = tools;
   pen.scale(devicePixelRatio, devicePixelRatio);
   for (const { lane, top } of scene.lanes) {

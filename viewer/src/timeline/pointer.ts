@@ -1,7 +1,7 @@
 // What lies under the pointer on the timeline, and what its tooltip says.
 
 import { isMetric, metricOf, names, outline, rows, trackOf } from "../data/trace";
-import type { Bar } from "../data/types";
+import type { Bar, Interval } from "../data/types";
 import { count, counted, duration, instant, quantity, share } from "../format";
 import type { Band, Lane } from "./lanes";
 import type { Message } from "./messages";
@@ -21,6 +21,12 @@ export interface Hit {
 
 export const timeAt = ({ view: [from, to], width }: Scene, x: number) =>
   from + ((to - from) * x) / width;
+
+/** If a place is at one end of the selected time, the other end. */
+export function otherEdge(scene: Scene, range: Interval | null, x: number) {
+  const near = range?.findIndex((time) => Math.abs(xOf(scene, time) - x) <= REACH) ?? -1;
+  return range && near >= 0 ? range[1 - near] : undefined;
+}
 
 function barAt(scene: Scene, row: number, x: number) {
   let [best, least]: [Bar | undefined, number] = [undefined, REACH];

@@ -12,6 +12,8 @@ import { ProfileBar } from "./ProfileBar";
 
 const ROW = 21;
 const INDENT = 11;
+/** An inverted tree can have millions of nodes. */
+const MOST_OPEN = 50_000;
 
 /** The nodes that start open: the way down through each node's greatest child, while it matters. */
 function hotPath(root?: Node) {
@@ -59,6 +61,14 @@ export function CallTree() {
     changed();
   }
 
+  function unfoldAll(top?: Node) {
+    for (let pending = top ? [top] : [], node; (node = pending.pop()) && open.size < MOST_OPEN;) {
+      open.add(node);
+      node.children.toReversed().forEach((child) => pending.push(child));
+    }
+    changed();
+  }
+
   function onKeyDown(event: KeyboardEvent) {
     const [node, isOpen] = [nodes[at], open.has(nodes[at])];
     const actions: Record<string, () => unknown> = {
@@ -66,6 +76,7 @@ export function CallTree() {
       ArrowUp: () => choose(nodes[at - 1]),
       ArrowRight: () => node && (isOpen ? choose(node.children[0]) : fold(node)),
       ArrowLeft: () => node && (isOpen ? fold(node) : choose(node.parent)),
+      "*": () => unfoldAll(node ?? root),
       Enter: () => node && goToFunction(node.name),
     };
     if (!Object.hasOwn(actions, event.key) || event.altKey) return;

@@ -5,10 +5,11 @@ import { attribute, hasStacks, isMetric, metricOf, names, paths, rows } from "..
 import { measures, rowsWhere, source, stacks, trackOf } from "../data/trace";
 import { CUT, END, type Interval, type Item } from "../data/types";
 import { baseName, count, duration, instant, quantity } from "../format";
-import { useAnswer } from "../hooks";
-import { goTo, goToFunction, goToSource, goToTrack, select, showSms } from "../navigation";
+import { useAnswer, watched } from "../hooks";
+import { goTo, goToFunction, goToSource, goToTrack, reveal, select, showSms } from "../navigation";
 import { labelOf } from "../selection";
 import * as state from "../state";
+import { keyOf } from "../timeline/messages";
 import { nameOf } from "../timeline/paint";
 import { Card, Facts } from "./Card";
 
@@ -84,6 +85,26 @@ function factsOf(row: number, item: Item) {
   return facts.filter((fact): fact is [string, string] => !!fact[1]);
 }
 
+/** Several senders can use one tag, so the first event with a message's attributes may be another. */
+async function goToOtherEnd(row: number, item: Item) {
+  const isSend = rows[row].kind === "sends";
+  const others = rowsWhere(
+    ({ kind }, track) => kind === (isSend ? "receives" : "sends") && track.mpi_process === item[2],
+  );
+  for (const is_backwards of [!isSend, isSend]) {
+    const search = { rows: others, is_backwards, attributes: item[6] };
+    for (
+      let after: Interval = [item[0], -1], found;
+      (found = await watched(source.find({ ...search, after })));
+    ) {
+      const end = found;
+      if (keyOf(end) === keyOf([row, item])) return state.jump(() => reveal(...end));
+      after = [end[1][0], end[0]];
+    }
+  }
+  state.problem.value = "The trace does not have the message's other end.";
+}
+
 /** The buttons that lead on from an event. */
 function linksOf(row: number, item: Item) {
   const [[start, length, what], track] = [item, trackOf(row)];
@@ -112,6 +133,11 @@ function linksOf(row: number, item: Item) {
       (state.problem.value = "The trace has no such event.");
     links.push([isWork ? "Go to its call" : "Go to its GPU work", go]);
   }
+  if (track.mpi_process !== null && ["sends", "receives"].includes(rows[row].kind))
+    links.push([
+      `Go to its ${rows[row].kind === "sends" ? "receive" : "send"}`,
+      () => goToOtherEnd(row, item),
+    ]);
   if (probed && isWork) links.push(["Show its SMs", () => showSms(row, item)]);
   if (!hasStacks(rows[row]) || !stacks.isCode(what)) return links;
   const thread = stacks.thread(what);
@@ -133,6 +159,7 @@ function linksOf(row: number, item: Item) {
         "",
       ];
       state.isInverted.value = state.isPythonOnly.value = false;
+      [state.focused.value, state.merged.value, state.dropped.value] = ["", [], []];
     });
   if (measure) links.push(["Show in the flame graph", inFlameGraph]);
   links.push(["Select its function", () => goToFunction(stacks.name(what))]);

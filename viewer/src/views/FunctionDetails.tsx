@@ -1,12 +1,12 @@
 // The selected function: its cost in the selection, its callers and what it called.
 
 import { useMemo } from "preact/hooks";
-import { stacks } from "../data/trace";
-import { share } from "../format";
-import { goToMatch } from "../navigation";
+import { greatest, stacks, total } from "../data/trace";
+import { counted, duration, share } from "../format";
+import { goToLongest, goToMatch, reshape } from "../navigation";
 import { Sum, amountText, compareNames } from "../profile";
 import { costs, profile, profiles, type Profile } from "../selection";
-import { chosen, jump, sourceLine, tab } from "../state";
+import { chosen, dropped, focused, jump, merged, sourceLine, tab } from "../state";
 import { Card, Facts } from "./Card";
 
 const MOST_NEIGHBOURS = 6;
@@ -67,11 +67,25 @@ export function FunctionDetails({ name }: { name: string }) {
     return [label, `${part(total)}, self ${part(self)}`];
   });
   if (main && stacks.binary(main.found)) facts.push(["binary", stacks.binary(main.found)]);
+  const add = (list: typeof merged) =>
+    reshape(() => ([list.value, chosen.value] = [[...new Set([...list.value, name])], ""]));
   const links: [string, () => unknown][] = [
     ["Previous", () => goToMatch(true)],
     ["Next", () => goToMatch()],
     ["Source", () => jump(() => ([tab.value, sourceLine.value] = ["Source", null]))],
+    ["Start stacks here", () => reshape(() => (focused.value = name))],
+    ["Merge into callers", () => add(merged)],
+    ["Drop its stacks", () => add(dropped)],
   ];
+  const spans = profiles.flatMap(({ measure, costs }) =>
+    measure.is_profile ? [] : costs.value.filter(([stack]) => stacks.name(stack) === name),
+  );
+  const longest = greatest(spans.map((cost) => cost[4]));
+  if (longest) {
+    const events = counted(total(spans.map((cost) => cost[1])), "event");
+    facts.push(["longest", `${duration(longest)}, of ${events}`]);
+    links.splice(2, 0, ["Longest", () => goToLongest(name, longest)]);
+  }
   const text = [name, ...facts.map((fact) => fact.join(": "))].join("\n");
   return (
     <Card title={name} text={text} close={() => (chosen.value = "")} links={links}>

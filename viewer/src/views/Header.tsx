@@ -8,16 +8,20 @@ import { goToMatch, select, show } from "../navigation";
 import { WHOLE, chosen, jump, picked, problem, search, theme, view, wantedRegions } from "../state";
 
 const KEYS = [
-  ["drag", "select a time. Shift and drag pans"],
+  ["drag", "select a time, or move one of its ends. Shift and drag pans"],
   ["click", "show an event's details, or select a track by its label"],
   ["W S, + −, Ctrl and wheel", "zoom"],
   ["A D, Shift and wheel", "pan"],
   ["F, 0", "fit the selection, fit all"],
   ["arrow keys", "go from event to event, or from frame to frame"],
-  ["[ ]", "start or end the selection at the picked event"],
-  ["/", "search. Enter or N goes to the next match, and with Shift to the previous"],
+  [", .", "go to the previous or the next event of the track"],
+  ["R, [ ]", "select the picked event's time, or start or end the selection there"],
+  ["/", "search functions and libraries; a|b finds either"],
+  ["Enter or N, with Shift", "go to the next match, or to the previous"],
+  ["*", "in the call tree, unfold all below a row"],
   ["G", "go to a time such as 1.5s, or select one such as 250-300ms"],
   ["T, 1 to 7", "choose the timeline, and the view below it"],
+  ["Q", "give the timeline the whole window"],
   ["Esc", "take back the event, then the function, then the time and the tracks"],
   ["Back, in the browser", "undo a jump"],
 ];

@@ -3,6 +3,7 @@
 import type { Signal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { counted, share } from "../format";
+import { reshape } from "../navigation";
 import { amountText, weightText } from "../profile";
 import { hasPython, profile, profiles, tree, type Profile } from "../selection";
 import * as state from "../state";
@@ -45,17 +46,38 @@ function Switch({ label, flag }: { label: string; flag: Signal<boolean> }) {
   );
 }
 
+/** A button for each change of the stacks, which takes it back. */
+function Changes() {
+  const { focused, merged, dropped } = state;
+  const chip = (words: string, name: string, undo: () => unknown) => (
+    <button
+      class="primary chip"
+      title={`${name}\nClick to take this back`}
+      onClick={() => reshape(undo)}
+    >
+      × {words} {name}
+    </button>
+  );
+  return (
+    <>
+      {focused.value && chip("from", focused.value, () => (focused.value = ""))}
+      {merged.value.map((name) => chip("merged", name, () => state.toggle(merged, name)))}
+      {dropped.value.map((name) => chip("without", name, () => state.toggle(dropped, name)))}
+    </>
+  );
+}
+
 export function ProfileBar({ children }: { children?: ComponentChildren }) {
   const [shown, matched] = [profile.value, tree.value?.root.total.weight ?? 0];
-  const found =
-    shown &&
-    state.search.value &&
-    `${share(matched / (shown.whole.value.weight || 1))} matches the search; `;
+  const isCut = !!state.focused.value || state.dropped.value.length > 0;
+  const how = isCut ? "is shown" : state.search.value && "matches the search";
+  const found = shown && how && `${share(matched / (shown.whole.value.weight || 1))} ${how}; `;
   return (
     <div class="toolbar">
       <ProfileMenu />
       <Switch label="Invert" flag={state.isInverted} />
       {hasPython && <Switch label="Python only" flag={state.isPythonOnly} />}
+      <Changes />
       {children}
       <output id="total">
         {found}
