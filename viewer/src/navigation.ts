@@ -1,7 +1,7 @@
 // Moves the timeline: to a time, to an event, to a function's next event, or to a track.
 
 import { signal } from "@preact/signals";
-import { hasStacks, names, rows, rowsWhere, source, stacks } from "./data/trace";
+import { greatest, hasStacks, names, rows, rowsWhere, source, stacks, trackOf } from "./data/trace";
 import { END, type Interval, type Item, type Search, type Track } from "./data/types";
 import { watched } from "./hooks";
 import { WHOLE, chosen, jump, mode, picked, problem, range, sourceLine, tab } from "./state";
@@ -105,17 +105,36 @@ export function goToFunction(name: string) {
   return goToMatch(false, true);
 }
 
-/** Goes to the longest event of a kernel or a call in the selection, of which the length is known. */
-export async function goToLongest(name: string, least_ns: number) {
-  const regions = stacks.regionsWhere((other) => other === name);
-  const spans = searchedRows().filter((row) => rows[row].kind === "spans");
+/** Goes to the longest event of a kernel or a call in the selection: of any caller and rank, or these. */
+export async function goToLongest(name: string, caller?: string, rank?: number) {
+  const isOwn = (row: number) => rank === undefined || trackOf(row).rank === rank;
+  const spans = searchedRows().filter((row) => rows[row].kind === "spans" && isOwn(row));
   const [from, to] = range.value ?? [0, END];
-  const search = { rows: spans, regions, least_ns };
-  const found = await watched(source.find({ ...search, after: [from, -1], is_backwards: false }));
+  const [costs] = (await watched(source.costs([spans], [from, to]))) ?? [[]];
+  const isCaller = (stack: number) => stacks.isCode(stack) && stacks.name(stack) === caller;
+  const own = costs.filter(
+    ([stack]) => stacks.name(stack) === name && (!caller || isCaller(stacks.parent(stack))),
+  );
+  if (!own.length) return goToFunction(name);
+  const regions = stacks.regionsWhere((other) => other === name);
+  const search = { rows: spans, regions, least_ns: greatest(own.map((cost) => cost[4])) };
+  const isIt = ([, item]: [number, Item]) => own.some(([stack]) => stack === item[2]);
   // It may have started before the selection.
-  const is_backwards = !found || found[1][0] >= to;
-  if (!(await goTo({ ...search, after: [from, -1], is_backwards })))
-    problem.value = "This page does not hold that event.";
+  const later = await findWhere({ ...search, after: [from, -1], is_backwards: false }, isIt);
+  const found =
+    later && later[1][0] < to
+      ? later
+      : await findWhere({ ...search, after: [from, -1], is_backwards: true }, isIt);
+  if (found) jump(() => ((chosen.value = name), reveal(...found)));
+  else problem.value = "This page does not hold that event.";
+}
+
+/** The first of a search's results that passes a test. */
+export async function findWhere(search: Search, test: (found: [number, Item]) => boolean) {
+  let found = await watched(source.find(search));
+  while (found && !test(found))
+    found = await watched(source.find({ ...search, after: [found[1][0], found[0]] }));
+  return found;
 }
 
 /** Changes how the stacks are shown, and shows them. */

@@ -21,6 +21,15 @@ pub fn at_collectives(run: &Run<'_>) -> Option<Finding> {
     find(run, WaitKind::Collective, "imbalance", "for the last to reach a collective", remedy)
 }
 
+/// A rank that has more work is late whichever calls it uses.
+pub fn beside(mut late: Finding, imbalance: Option<&Finding>) -> Finding {
+    let explains_it = |it: &&Finding| it.cost_ns.map(|ns| ns.saturating_mul(2)) > late.cost_ns;
+    if let Some(imbalance) = imbalance.filter(explains_it) {
+        late.remedy = format!("Most of this wait follows from the imbalance. {}", imbalance.remedy);
+    }
+    late
+}
+
 fn find(
     run: &Run<'_>,
     kind: WaitKind,

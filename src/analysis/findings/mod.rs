@@ -49,15 +49,17 @@ pub fn all(run: &Run<'_>) -> Result<Vec<Finding>> {
     let serial = serial::find(run, &losses);
     // Serial work makes the others wait too.
     let unless_serial = |find| from_waits(find).filter(|_| serial.is_none());
+    let uneven = imbalance::between_ranks(run, &losses);
+    let [late_sender, late_receiver] = [late_partner::late_sender, late_partner::late_receiver]
+        .map(|find| from_waits(find).map(|late| late_partner::beside(late, uneven.as_ref())));
     let others = [
-        imbalance::between_ranks(run, &losses)
-            .or_else(|| unless_serial(late_partner::at_collectives)),
+        uneven.or_else(|| unless_serial(late_partner::at_collectives)),
         imbalance::between_threads(run, &losses)
             .or_else(|| unless_serial(parallel_region::imbalance)),
         imbalance::between_gpus(run),
         serial,
-        from_waits(late_partner::late_sender),
-        from_waits(late_partner::late_receiver),
+        late_sender,
+        late_receiver,
         deadlock::find(run),
         shared_gpu::find(run),
         gpu_starved::find(run),

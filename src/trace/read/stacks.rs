@@ -11,6 +11,10 @@ use super::trace::Trace;
 use crate::schema::AttributeName;
 use crate::trace::otf2::NONE;
 
+/// The agent that lies between a program and MPI or libgomp. It is left out of a stack, unless it is
+/// the innermost frame.
+const WRAPPERS: &str = "libvesper-parallel.";
+
 #[derive(Clone, Copy)]
 pub struct Frame {
     pub region: u32,
@@ -63,8 +67,15 @@ impl Cost {
 impl<'t> Stacks<'t> {
     pub fn new(trace: &'t Trace) -> Self {
         let mut frames = Vec::<Frame>::with_capacity(trace.contexts.len());
+        let wraps =
+            Vec::from_iter(trace.regions.iter().map(|it| it.binary().starts_with(WRAPPERS)));
         for (id, context) in (0..).zip(&trace.contexts) {
-            let (region, parent) = (trace.region(context.region), context.parent);
+            let (region, mut parent) = (trace.region(context.region), context.parent);
+            if let Some(wrapper) =
+                frames.get(parent as usize).filter(|it| wraps[it.region as usize])
+            {
+                parent = wrapper.parent;
+            }
             let above = frames.get(parent as usize).map_or(NONE, |frame| frame.thread);
             // lo2s puts a frame for the process above that of the thread.
             let is_thread = above == parent

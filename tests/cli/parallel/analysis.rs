@@ -67,6 +67,13 @@ fn an_imbalance_that_moves_is_serialisation_and_lies_on_the_critical_path() {
 }
 
 #[test]
+fn a_wait_for_a_rank_with_more_work_gets_the_remedy_for_that() {
+    let findings = &report(&with("uneven"), "uneven")["findings"];
+    let remedy = rows(findings, &json!({"id": "late-sender"}))[0]["remedy"].as_str().unwrap();
+    assert_has(remedy, &["follows from the imbalance. Divide the work"]);
+}
+
+#[test]
 fn receives_match_in_the_order_of_their_posting_and_a_broadcast_waits_for_its_root() {
     let report = report(&with("order"), "order");
     let expected = json!([

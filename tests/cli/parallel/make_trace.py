@@ -74,6 +74,16 @@ def moving(*ranks):
             rank.collective("MPI_Allreduce", 50 * step + 50, CollectiveOp.ALLREDUCE)
 
 
+def uneven(a, b, c):
+    """Rank 0 has more work in each step, and the others wait for its messages."""
+    for step in range(1, 11):
+        for rank, work in ((a, 100), (b, 20), (c, 20)):
+            rank.call("solve", 100 * step - 100 + work)
+        for peer, rank in ((1, b), (2, c)):
+            a.send(peer, 0)
+            rank.receive(0, 100 * step)
+
+
 def order(a, b, c):
     """Rank 1 waits first for the second of its receives, and then in a broadcast."""
     a.send(1, 0)

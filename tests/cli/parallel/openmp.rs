@@ -33,6 +33,16 @@ fn with_libgomp() {
 }
 
 #[test]
+fn the_wrappers_are_no_callers() {
+    let (sandbox, source) = (Sandbox::new(), source("regions.c"));
+    let script = format!("gcc -g -O1 -fopenmp {source:?} -o app && $VESPER -g --openmp -o t ./app");
+    sandbox.shell(&script).succeed();
+    let stacks = sandbox.vesper("export t -f folded -o -").succeed().stdout;
+    let from_runtime = regex_lite::Regex::new(r"(?i)gomp[^;]*;main\._omp_fn\.1;").unwrap();
+    assert!(from_runtime.is_match(&stacks), "{stacks}");
+}
+
+#[test]
 fn with_ompt_and_the_option_of_lo2s() {
     let has_runtime = "echo 'int main(){}' | clang -fopenmp -x c - -o /dev/null";
     skip_unless!(crate::host::works(has_runtime), "LLVM's OpenMP runtime");

@@ -165,6 +165,51 @@ fn the_flame_graph_and_the_tree_follow_the_selection_and_the_search() {
 }
 
 #[test]
+fn stacks_can_be_reshaped_and_an_event_leads_to_its_neighbours_and_its_longest() {
+    skip_unless!(has_viewers(), "the viewers that scripts/test.sh installs");
+    let steps = [
+        "time 450-550ms",
+        "press 2",
+        "search libc.so | nothing",
+        "search",
+        "click .frame:text-is('load')",
+        "button Start stacks here",
+        "button × from load",
+        "button Merge into callers",
+        "click .frame:text-is('team_wait')",
+        "button Drop its stacks",
+        "drag 0.9167 0.5",
+        "button Clear",
+        "press 5",
+        "button Kernels",
+        "click td:text-is('gemm')",
+        "press n",
+        "click aside button:text-is('Longest')",
+        "press r",
+        "press .",
+        "press ,",
+        "press q",
+    ];
+    let views = served(&with(&["job"]), "job", &steps);
+    assert_eq!(strings(&views[3], "frames"), ["all", "main", "load", "read"]);
+    assert_eq!(strings(&views[6], "frames"), ["all", "load", "read"]);
+    assert_eq!(views[7]["frames"], views[4]["frames"]);
+    assert_eq!(
+        strings(&views[8], "frames"),
+        ["all", "main", "team_wait", "progress", "read", "futex_wait"]
+    );
+    assert_eq!(strings(&views[10], "frames"), ["all", "main", "progress", "read"]);
+    assert_has(text(&views[10], "total"), &["66.7% is shown"]);
+    assert_has(text(&views[11], "selection"), &["0.45000 s to 0.50000 s"]);
+    assert_has(text(&views[16], "details"), &["300 ms, of 2 events", "100 ms (100,000,000 ns)"]);
+    assert_has(text(&views[17], "details"), &["300 ms (300,000,000 ns)"]);
+    assert_has(text(&views[18], "selection"), &["0.1000 s to 0.4000 s"]);
+    assert_ne!(views[19]["details"], views[18]["details"]);
+    assert_eq!(views[20]["details"], views[18]["details"]);
+    assert_eq!(views[21]["table"], json!([]));
+}
+
+#[test]
 fn lanes_tell_what_ran_and_unwatched_sms_are_not_idle() {
     skip_unless!(has_viewers(), "the viewers that scripts/test.sh installs");
     let expected = [
@@ -227,6 +272,8 @@ fn a_job_on_two_hosts_shows_its_ranks_and_messages() {
         "time 0-125ms",
         "click tbody tr",
         "point 0.2667 rank 3 on node2",
+        "button Go to its receive",
+        "button Go to its send",
     ];
     let views = served(&sandbox, "ring", &steps);
     let ranks = ["rank 0 on node1", "rank 1 on node1", "rank 2 on node2", "rank 3 on node2"];
@@ -237,6 +284,8 @@ fn a_job_on_two_hosts_shows_its_ranks_and_messages() {
     }
     assert_has(text(&views[4], "details"), &["A message is sent", "to rank\n0", "tag\n7"]);
     assert_has(text(&views[5], "tip"), &["from rank 3 to rank 0\n4.00 kB\nreceived 10.0 ms after"]);
+    assert_has(text(&views[6], "details"), &["A message is received", "from rank\n3"]);
+    assert_eq!(views[7]["details"], views[4]["details"]);
 }
 
 #[test]

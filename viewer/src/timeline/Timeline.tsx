@@ -109,7 +109,9 @@ export function Timeline() {
   const { bars, messages, isCurrent } = useContent(shown, view, width);
   const messageHeights = useMemo(() => {
     const middle = ({ lane, top }: Placed) =>
-      top + lane.height - (mode === "ranks" ? lane.height : ROW + 2) / 2;
+      top +
+      lane.height -
+      (mode === "ranks" ? (lane.bands.at(-1)?.height ?? lane.height) : ROW + 2) / 2;
     return new Map(
       all.flatMap((one) => (one.lane.messages ?? []).map((row) => [row, middle(one)])),
     );

@@ -13,6 +13,7 @@ export interface Band {
   height: number;
   /** Coloured by the share of time in runtimes, and not by name. */
   isHeat?: boolean;
+  isUnlabelled?: boolean;
 }
 
 export interface Lane {
@@ -133,15 +134,16 @@ function groupLanes(title: string, tracks: number[]) {
   const idle = threads.filter(isIdle);
   const metricsOf = (track: number) =>
     (rowsByTrack.get(track) ?? []).filter((id) => isMetric(rows[id]));
-  const lanesOf = (ids: number[]) =>
-    ids.flatMap((id) => [...eventLanes(id), ...metricsOf(id).filter(isProminent).map(metricLane)]);
+  const lanesOf = (threads: number[][]) =>
+    threads.flatMap((ids) => [
+      ...ids.flatMap(eventLanes),
+      ...ids.flatMap(metricsOf).filter(isProminent).map(metricLane),
+    ]);
   const isCode = (id: number) => trackAt(id).kind === "thread";
   threads.forEach((ids) => ids.sort((a, b) => Number(isCode(b)) - Number(isCode(a))));
   const busy = threads.filter((ids) => !isIdle(ids));
   const [metrics, events] = [true, false].map((wanted) =>
-    busy
-      .filter((ids) => ["metrics", "lost_records"].includes(trackAt(ids[0]).kind) === wanted)
-      .flat(),
+    busy.filter((ids) => ["metrics", "lost_records"].includes(trackAt(ids[0]).kind) === wanted),
   );
   const others = drawn.flatMap(metricsOf).filter((row) => !isProminent(row));
   const key = `g${tracks[0]}`;
@@ -149,7 +151,7 @@ function groupLanes(title: string, tracks: number[]) {
     ...lanesOf(events),
     ...busyLanes(tracks),
     ...lanesOf(metrics),
-    ...heading(`${key}i`, counted(idle.length, "idle thread"), lanesOf(idle.flat()), false),
+    ...heading(`${key}i`, counted(idle.length, "idle thread"), lanesOf(idle), false),
     ...heading(`${key}m`, counted(others.length, "more metric"), others.map(metricLane), false),
   ];
   const group = heading(key, title, children, events.length > 0 || !idle.length);

@@ -86,7 +86,16 @@ export function rankLanes(room: number, isCompact: boolean) {
       .flatMap((id) => rowsOf(id, "spans"))
       .filter((row) => isMpi(row) && !rows[row].index);
     const [top, inner] = isCompact ? [0, height] : [1, height - 2];
-    const band = (row: number): Band => ({ row, top, height: inner, isHeat: !isMpi(row) });
+    // Where there is room, the calls lie below the samples. Otherwise they lie over them.
+    const isSplit = calls.length > 0 && inner >= 26;
+    const each = isSplit ? Math.floor(inner / 2) : inner;
+    const band = (row: number): Band => ({
+      row,
+      top: top + (isSplit && isMpi(row) ? each : 0),
+      height: each,
+      isHeat: !isMpi(row),
+      isUnlabelled: calls.length > 0 && !isSplit && !isMpi(row),
+    });
     const { host } = trackAt(tracks[0]);
     return {
       key: `k${rank}`,

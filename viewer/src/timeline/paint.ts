@@ -109,7 +109,7 @@ function paintEvents(tools: Tools, scene: Scene, band: Band, hasSamples: boolean
     if (color) strip.fill(x, end, color, fullness * (isThread ? 0.4 : 1) * (isDimmed ? 0.2 : 1));
     else pen.fillRect(x, top, end - x, height);
     if (isWide && kind === "samples") ticks.push(end - 1);
-    if (items > 1 || (isThread && hasSamples) || !color || height < 12) continue;
+    if (items > 1 || (isThread && hasSamples) || !color || band.isUnlabelled) continue;
     const last = kind === "samples" ? runs.at(-1) : undefined;
     if (last && left < last.right + 2 && stacks.name(last.what) === stacks.name(what))
       last.right = right;
@@ -121,7 +121,7 @@ function paintEvents(tools: Tools, scene: Scene, band: Band, hasSamples: boolean
   for (const { what, left, right, isFaint } of runs) {
     if (right - left < 3 * LETTER) continue;
     pen.fillStyle = isFaint ? tools.theme.soft : "#10131c";
-    label(tools, nameOf(row, what), left, right, band);
+    label(tools, nameOf(row, what).replace(/^void /, ""), left, right, band);
   }
 }
 

@@ -3,10 +3,11 @@
 import { color, lookOf } from "../colors";
 import { attribute, hasStacks, isMetric, metricOf, names, paths, rows } from "../data/trace";
 import { measures, rowsWhere, source, stacks, trackOf } from "../data/trace";
-import { CUT, END, type Interval, type Item } from "../data/types";
+import { CUT, END, type Interval, type Item, type Search } from "../data/types";
 import { baseName, count, duration, instant, quantity } from "../format";
-import { useAnswer, watched } from "../hooks";
+import { useAnswer } from "../hooks";
 import { goTo, goToFunction, goToSource, goToTrack, reveal, select, showSms } from "../navigation";
+import { findWhere } from "../navigation";
 import { labelOf } from "../selection";
 import * as state from "../state";
 import { keyOf } from "../timeline/messages";
@@ -92,15 +93,14 @@ async function goToOtherEnd(row: number, item: Item) {
     ({ kind }, track) => kind === (isSend ? "receives" : "sends") && track.mpi_process === item[2],
   );
   for (const is_backwards of [!isSend, isSend]) {
-    const search = { rows: others, is_backwards, attributes: item[6] };
-    for (
-      let after: Interval = [item[0], -1], found;
-      (found = await watched(source.find({ ...search, after })));
-    ) {
-      const end = found;
-      if (keyOf(end) === keyOf([row, item])) return state.jump(() => reveal(...end));
-      after = [end[1][0], end[0]];
-    }
+    const search: Search = {
+      rows: others,
+      after: [item[0], -1],
+      is_backwards,
+      attributes: item[6],
+    };
+    const found = await findWhere(search, (end) => keyOf(end) === keyOf([row, item]));
+    if (found) return state.jump(() => reveal(...found));
   }
   state.problem.value = "The trace does not have the message's other end.";
 }

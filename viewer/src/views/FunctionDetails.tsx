@@ -84,7 +84,7 @@ export function FunctionDetails({ name }: { name: string }) {
   if (longest) {
     const events = counted(total(spans.map((cost) => cost[1])), "event");
     facts.push(["longest", `${duration(longest)}, of ${events}`]);
-    links.splice(2, 0, ["Longest", () => goToLongest(name, longest)]);
+    links.splice(2, 0, ["Longest", () => goToLongest(name)]);
   }
   const text = [name, ...facts.map((fact) => fact.join(": "))].join("\n");
   return (

@@ -2,8 +2,16 @@
 
 import { groupBy, isMetric, metricOf, paths, rowsWhere, stacks, total } from "../data/trace";
 import type { Cell, Cost, ReportTable, Track } from "../data/types";
-import { baseName, count, duration, quantity, share, withMicro } from "../format";
-import { goToFunction, goToSource, goToTrack, select, show, sought } from "../navigation";
+import { baseName, count, duration, instant, quantity, share, withMicro } from "../format";
+import {
+  goToFunction,
+  goToLongest,
+  goToSource,
+  goToTrack,
+  select,
+  show,
+  sought,
+} from "../navigation";
 import { amountText, compareNames, lineKey, totalsBy, type Sum } from "../profile";
 import { profiles, type Profile } from "../selection";
 import { jump, view } from "../state";
@@ -185,6 +193,12 @@ function destination(columns: string[], cells: Cell[]): Omit<TableRow, "cells"> 
   }
   const reason = cell("reason")?.[0];
   if (reason) return about(`stall: ${reason}`);
+  const caller = cell("called by")?.[0];
+  if (name && caller && knownNames.has(name)) {
+    // A wait has the ranks that waited. A call has their number, and the one with the most time.
+    const waiter = parseInt(cell("on rank", "ranks")?.[0] ?? "");
+    return { go: () => goToLongest(name, caller, waiter >= 0 ? waiter : undefined) };
+  }
   if (name && knownNames.has(name)) return about(name);
   if (cell("file")) return { go: () => goToTrack(({ kind }) => kind === "io") };
   return owner || rank >= 0 ? { go: () => goToTrack(isOwner) } : {};
@@ -196,8 +210,10 @@ export function reportTable({ title, note, columns, rows }: ReportTable): TableD
   // The text report gives a metric's unit a column. Here each number has it, as on the timeline.
   const unit = title === "Metrics" ? columns.indexOf("unit") : -1;
   const shown = (cells: Cell[]) =>
-    cells.map(([text, value]): Cell => {
+    cells.map(([text, value], at): Cell => {
       if (value === null || text === "-") return [text, value];
+      if (["from", "at"].includes(columns[at]) && /s$/.test(text))
+        return [instant(value, 1e3), value];
       return [unit < 0 ? withMicro(text) : quantity(value, cells[unit][0]), value];
     });
   const withoutUnit = <T>(all: T[]) => all.filter((_, at) => at !== unit);
