@@ -8,6 +8,7 @@ install_test_tools
 install_perf
 install_pythons
 install_packages python3-numpy openmpi-bin lammps lammps-examples gromacs hpcc golang-go node-typescript
+install_packages quantum-espresso quantum-espresso-data
 command -v javac >/dev/null || install_packages default-jdk-headless
 [[ ! -e /dev/nvidiactl || -d target/cuda-12 ]] || scripts/cuda-12.sh target/cuda-12
 cargo test -q --workspace --locked --no-run

@@ -22,6 +22,6 @@ npm run --silent --prefix viewer lint
 each 'clang-format --dry-run -Werror "$@"' '*.c' '*.cpp' '*.cu' '*.cuh' '*.h'
 tidy="clang-tidy --quiet \"\$@\" -- -Wall -isystem $cuda/include -isystem /usr/include/$(uname -m)-linux-gnu/mpi"
 each "$tidy" '*.c'
-each "$tidy -std=c++17" '*.cpp'
+each "$tidy -std=c++17 -isystem /usr/include/trilinos" '*.cpp'
 # clang cannot parse CUDA 13, so its own compiler is the judge.
 each "for file; do $cuda/bin/nvcc -arch=sm_90 -Werror all-warnings -dc \$file -o /dev/null || exit; done" '*.cu'

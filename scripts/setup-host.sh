@@ -6,7 +6,7 @@ source scripts/install.sh
 
 install_test_tools
 install_packages slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev libpmix-dev iproute2
-install_packages mpich libmpich-dev libomp-dev
+install_packages mpich libmpich-dev libomp-dev libtrilinos-kokkos-dev
 [[ $(uname -m) != x86_64 ]] || install_packages libc6-i386
 install_packages chromium golang-go vite
 python_environment tests/cli/viewing/requirements.txt target/viewers-env

@@ -82,8 +82,17 @@ pub fn build(
     let work = || {
         let (mut splitter, mut done) = (Splitter::new(selection, &blocks, &tables), Vec::new());
         while let Some(&index) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
-            done.push((index, splitter.split(index).inspect_err(stop)?));
-            progress.inc(trace.locations[index].events);
+            // A filter leaves out events, and a trace may misstate their number.
+            let mut left = trace.locations[index].events;
+            let rows = splitter.split(index, |events| {
+                progress.inc(events.min(left));
+                left = left.saturating_sub(events);
+            });
+            done.push((index, rows.inspect_err(stop)?));
+            progress.inc(left);
+        }
+        if progress.length() == Some(progress.position()) {
+            progress.set_message("finishing the overview");
         }
         anyhow::Ok(done)
     };
@@ -108,8 +117,9 @@ pub fn build(
 
 /// It is drawn only on a terminal.
 fn progress_bar(events: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("vesper: indexing {wide_bar} {percent}%, {elapsed}");
+    let style = ProgressStyle::with_template("vesper: {msg} {wide_bar} {percent}%, {elapsed}");
     let bar = ProgressBar::new(events).with_style(style.expect("the template is valid"));
+    bar.set_message("indexing");
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(200));
     }

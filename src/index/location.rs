@@ -24,6 +24,7 @@ const DEPTHS: usize = 64;
 /// More than any GPU has, so that a damaged trace cannot ask for billions of rows.
 const MOST_SMS: u64 = 1024;
 const MOST_SLOTS: u64 = 64;
+const PROGRESS_STEP: u64 = 1 << 16;
 
 /// A row's kind, its index and its slot.
 type Key = (RowKind, u32, u32);
@@ -75,8 +76,13 @@ impl<'s, 't> Splitter<'s, 't> {
         }
     }
 
-    /// There are seek points only where the selection is the whole trace.
-    pub fn split(&mut self, index: usize) -> Result<(Vec<Tree>, SeekPoints)> {
+    /// There are seek points only where the selection is the whole trace. `advance` is told now and
+    /// then how many more events have been read.
+    pub fn split(
+        &mut self,
+        index: usize,
+        mut advance: impl FnMut(u64),
+    ) -> Result<(Vec<Tree>, SeekPoints)> {
         let (selection, trace) = (self.selection, self.selection.trace);
         let location = &trace.locations[index];
         self.index = index;
@@ -89,7 +95,14 @@ impl<'s, 't> Splitter<'s, 't> {
                 Ok(())
             })?;
         }
-        let visit = |time, event: Event<'_>| self.add(location, time, event);
+        let mut events = 0u64;
+        let visit = |time, event: Event<'_>| {
+            events += 1;
+            if events.is_multiple_of(PROGRESS_STEP) {
+                advance(PROGRESS_STEP);
+            }
+            self.add(location, time, event)
+        };
         let seek_points = match selection.filter.keeps_all() {
             true => trace.read_for_seeking(index, visit)?,
             false => selection.read(index, visit).map(|()| SeekPoints::default())?,

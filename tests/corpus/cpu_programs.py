@@ -27,7 +27,7 @@ PROGRAMS = [
         """,
         ranks=2,
         output="confout.gro",
-        # The packages of this and the next two programs strip most of their own functions.
+        # The packages of this and the next three programs strip most of their own functions.
         named=0.55,
     ),
     Program(
@@ -39,6 +39,17 @@ PROGRAMS = [
         ranks=2,
         output="hpccoutf.txt",
         result=r"^(?:Success=1|HPL_(?:N|[RAXB]norm.)=.*|PTRANS_residual=.*)$",
+        named=0.1,
+    ),
+    # It calls MPI from Fortran.
+    Program(
+        "espresso",
+        Kind.CPU,
+        "pw.x -in $LOADS/silicon.in",
+        needs="command -v pw.x && test -f /usr/share/espresso/pseudo/Si.pz-vbc.UPF",
+        environment={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        ranks=2,
+        result=r"^!? +total energy += .*$",
         named=0.1,
     ),
     Program(

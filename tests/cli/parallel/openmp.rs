@@ -60,3 +60,21 @@ fn kokkos_gets_a_tool_that_asks_for_no_fences() {
         assert_eq!(rows(spans, &wanted).len(), 1, "{spans:#}");
     }
 }
+
+#[test]
+fn the_real_kokkos_fences_for_another_tool_and_not_for_vesper() {
+    let include = "/usr/include/trilinos";
+    skip_unless!(std::fs::exists(format!("{include}/Kokkos_Core.hpp")).unwrap(), "Kokkos");
+    let (sandbox, source) = (Sandbox::new(), source("fences.cpp"));
+    let script = format!(
+        "c++ -I{include} {source:?} -ltrilinos_kokkoscore -o app
+        printf 'void kokkosp_%s_parallel_reduce() {{}}' begin end | cc -shared -x c - -o tool.so
+        KOKKOS_PROFILE_LIBRARY=./tool.so ./app
+        $VESPER --openmp -o t sh -c 'KOKKOS_PROFILE_LIBRARY=$KOKKOS_TOOLS_LIBS exec ./app'"
+    );
+    assert_eq!(numbers(&sandbox.shell(&script).succeed().stdout), [[135, 6], [135, 0]]);
+    let spans = &report(&sandbox, "t")["spans"];
+    for (name, count) in [("solve", 1), ("add", 3)] {
+        assert_eq!(rows(spans, &json!({"name": name, "count": count})).len(), 1, "{spans:#}");
+    }
+}

@@ -168,6 +168,15 @@ fn the_index_is_private_and_is_built_again_only_when_stale_or_damaged() {
 }
 
 #[test]
+fn indexing_shows_its_progress_only_on_a_terminal() {
+    let sandbox = with(&["job"]);
+    let script = "script -qec 'stty cols 80; $VESPER report job --html a.html' /dev/null";
+    let shown = sandbox.shell(script).env("TERM", "xterm").succeed().stdout;
+    assert_has(&shown, &["vesper: indexing", " 0%", "finishing the overview", " 100%"]);
+    assert!(!sandbox.vesper("report job --html b.html").succeed().stderr.contains("indexing"));
+}
+
+#[test]
 fn the_index_of_a_read_only_trace_goes_to_the_cache_directory() {
     let sandbox = with(&["job"]);
     let set_mode = |mode| fs::set_permissions(sandbox.path("job"), Permissions::from_mode(mode));
