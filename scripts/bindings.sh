@@ -66,7 +66,7 @@ generate cupti-sys/src/bindings/cupti.rs \
     --dynamic-loading Cupti \
     --allowlist-function "cupti$(any GetVersion GetResultString DeviceGetChipName \
         'Activity(Enable|Disable|FlushAll|GetNextRecord|GetNumDroppedRecords|SetAttribute)' \
-        'ActivityRegister(Callbacks|TimestampCallback)' \
+        'ActivityRegister(Callbacks|TimestampCallback)' ActivityConfigureUnifiedMemoryCounter \
         Finalize \
         Subscribe Unsubscribe 'Enable(Domain|Callback)' GetCallbackName GetDeviceId GetCubinCrc \
         GetSassToSourceCorrelation 'PCSampling(Enable|Disable|SetConfigurationAttribute|Get(Data|(Num)?StallReasons))' \
@@ -75,7 +75,8 @@ generate cupti-sys/src/bindings/cupti.rs \
         'PmSampling(GetCounter(Availability|DataSize|DataInfo)|CounterData(ImageInitialize|GetSampleInfo))' \
         'ProfilerHost(Initialize|Deinitialize|ConfigAddMetrics|GetConfigImage(Size)?)' \
         'ProfilerHost(GetNumOfPasses|EvaluateToGpuValues)')" \
-    --allowlist-type "CUpti_Activity$(any Kernel9 Memcpy5 MemcpyPtoP4 Memset4 MemcpyKind MemoryKind Flag)" \
+    --allowlist-type "CUpti_Activity$(any Kernel9 Memcpy5 MemcpyPtoP4 Memset4 MemcpyKind MemoryKind Flag \
+        GraphTrace UnifiedMemoryCounter2)" \
     --allowlist-type "CUpti_$(any CallbackData CallbackIdResource ResourceData ModuleResourceData PCSamplingData)"
 
 generate cupti-sys/src/bindings/driver.rs cupti-sys/driver.h \

@@ -68,7 +68,8 @@ class Timeline:
             require(context is event.calling_context, name, "has spans that do not nest")
             self.previous = context.parent
             span = {"start": start, "end": event.time, "context": context._ref}
-            self.spans.append(span | {"attributes": attributes})
+            numbers = {key: it for key, it in attributes.items() if not isinstance(it, str)}
+            self.spans.append(span | {"attributes": numbers})
         elif isinstance(event, events.Metric):
             require(event.metric.recorder is self.location, name, "records another's metric")
             for member, value in zip(event.metric.metric_class.members, event.values, strict=True):

@@ -154,7 +154,7 @@ _vesper() {
             return 0
             ;;
         vesper__subcmd__doctor)
-            opts="-o -p -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -h --output --output-trace --force --no-convert --max-size --pid --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-pc-sampling --no-cupti-hooks --capture-range --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --help"
+            opts="-o -p -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -h --output --output-trace --force --no-convert --max-size --overhead --pid --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-graphs --cuda-memory --cuda-pc-sampling --no-cupti-hooks --capture-range --capture-profiler-api --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -173,6 +173,10 @@ _vesper() {
                     return 0
                     ;;
                 --max-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --overhead)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -350,6 +354,10 @@ _vesper() {
                     ;;
                 --cuda-metric)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cuda-graphs)
+                    COMPREPLY=($(compgen -W "nodes whole" -- "${cur}"))
                     return 0
                     ;;
                 --capture-range)
@@ -502,7 +510,7 @@ _vesper() {
             return 0
             ;;
         vesper__subcmd__job)
-            opts="-o -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -p -h --output --output-trace --force --no-convert --max-size --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-pc-sampling --no-cupti-hooks --capture-range --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --ranks --require --scratch --whole-node --per-node --until-file --pid --help"
+            opts="-o -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -p -h --output --output-trace --force --no-convert --max-size --overhead --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-graphs --cuda-memory --cuda-pc-sampling --no-cupti-hooks --capture-range --capture-profiler-api --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --ranks --require --scratch --whole-node --per-node --until-file --pid --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -521,6 +529,10 @@ _vesper() {
                     return 0
                     ;;
                 --max-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --overhead)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -690,6 +702,10 @@ _vesper() {
                     ;;
                 --cuda-metric)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cuda-graphs)
+                    COMPREPLY=($(compgen -W "nodes whole" -- "${cur}"))
                     return 0
                     ;;
                 --capture-range)
@@ -830,7 +846,7 @@ _vesper() {
             return 0
             ;;
         vesper__subcmd__record)
-            opts="-o -p -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -h --output --output-trace --force --no-convert --max-size --pid --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-pc-sampling --no-cupti-hooks --capture-range --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --help"
+            opts="-o -p -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -h --output --output-trace --force --no-convert --max-size --overhead --pid --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-graphs --cuda-memory --cuda-pc-sampling --no-cupti-hooks --capture-range --capture-profiler-api --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -849,6 +865,10 @@ _vesper() {
                     return 0
                     ;;
                 --max-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --overhead)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1028,6 +1048,10 @@ _vesper() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --cuda-graphs)
+                    COMPREPLY=($(compgen -W "nodes whole" -- "${cur}"))
+                    return 0
+                    ;;
                 --capture-range)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1134,7 +1158,7 @@ _vesper() {
             return 0
             ;;
         vesper__subcmd__report)
-            opts="-h --json --html --serve --sort --tree --callers --source --source-root --by --diff --fail-if-slower --scaling --sm --top --from --to --host --process --rank --device --help"
+            opts="-h --json --html --serve --sort --tree --callers --source --source-root --by --diff --fail-if-slower --scaling --sm --full-names --top --from --to --host --process --rank --device --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

@@ -37,6 +37,7 @@ complete -c vesper -n "__fish_vesper_needs_command" -f -a "topology" -d 'Show th
 complete -c vesper -n "__fish_vesper_needs_command" -f -a "doctor" -d 'Check what you can record on this machine, and how to fix what you cannot'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -s o -l output-trace -l output -d 'The trace directory; may contain {DATE}, {HOSTNAME} and {ENV=VAR} [default: vesper_trace_{DATE}]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l max-size -d 'Stop recording once the trace has about this size, like 500M. COMMAND keeps running' -r
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l overhead -d 'Choose rates and windows so that recording costs the program about this share of its time, like 1%' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -s p -l pid -d 'Attach to a running process and its descendants. With -a or -A, stop when it ends' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -s k -l clockid -d 'The clock for the trace\'s timestamps' -r -f -a "monotonic-raw\t''
 monotonic\t''
@@ -85,6 +86,8 @@ off\t'None'"
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-metric-set -d 'Which metrics CUPTI\'s PM sampling reads' -r -f -a "full\t'SM activity, warps, instructions, tensor cores, memory and PCIe'
 sm\t'SM activity alone, for the least CPU time'"
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-metric -d 'Also read this PM sampling metric; may be repeated. Implies --cuda' -r
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-graphs -d 'How CUDA graphs are recorded. Implies --cuda [default: nodes, or whole with --overhead]' -r -f -a "nodes\t'Each kernel, copy and memset in a graph'
+whole\t'One span for each launch of a graph, which costs far less'"
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l capture-range -d 'Record only while an NVTX range of this name is open. Implies --cuda' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-sm -d 'Record a timeline for each SM; implies --cuda. A CUPTI profiler of the program\'s own, such as torch.profiler, cannot work in this mode' -r -f -a "blocks\t'The kernels on each SM, with their counts of blocks and warps'
 warps\t'Also each of the first 16384 warps of a launch'"
@@ -138,8 +141,10 @@ complete -c vesper -n "__fish_vesper_using_subcommand record" -s X -l x86-energy
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l nec-counters-only -d 'Read counters but no instruction addresses, so that no core is ever halted'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l list-cuda-metrics -d 'List the PM sampling metrics of the first GPU'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-api -d 'Record CUDA runtime and driver API calls, each linked to its kernel or copy. Implies --cuda'
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-memory -d 'Record allocations and frees with their stacks, and the migrations and page faults of managed memory. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-pc-sampling -d 'Sample the program counters of COMMAND\'s warps, with their stall reasons. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l no-cupti-hooks -d 'Do not intercept COMMAND\'s own calls of CUPTI. A profiler in COMMAND, such as torch.profiler, then cannot work'
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l capture-profiler-api -d 'Record only between cudaProfilerStart and cudaProfilerStop. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l list-knobs
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l disassemble
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l no-disassemble
@@ -175,6 +180,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand report" -l device -d 'Only
 complete -c vesper -n "__fish_vesper_using_subcommand report" -l json -d 'Print JSON'
 complete -c vesper -n "__fish_vesper_using_subcommand report" -l tree -d 'Show the call tree; needs a trace recorded with -g'
 complete -c vesper -n "__fish_vesper_using_subcommand report" -l sm -d 'Show how each kernel used the SMs; needs a trace recorded with --cuda-sm'
+complete -c vesper -n "__fish_vesper_using_subcommand report" -l full-names -d 'List the whole names of the kernels, with their template arguments and parameters'
 complete -c vesper -n "__fish_vesper_using_subcommand report" -s h -l help -d 'Print help'
 complete -c vesper -n "__fish_vesper_using_subcommand export" -s o -l output -d 'Where to write: a file, - for standard output, or a directory for otf2-regions and csv' -r -F
 complete -c vesper -n "__fish_vesper_using_subcommand export" -s f -l format -d 'The format to write [default: chosen by the output\'s extension]' -r -f -a "perfetto\t'Protobuf for the Perfetto UI (.pftrace)'
@@ -208,6 +214,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand ctl; and __fish_seen_subco
 complete -c vesper -n "__fish_vesper_using_subcommand ctl; and __fish_seen_subcommand_from snapshot" -s h -l help -d 'Print help'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s o -l output-trace -l output -d 'The trace directory; may contain {DATE}, {HOSTNAME} and {ENV=VAR} [default: vesper_trace_{DATE}]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l max-size -d 'Stop recording once the trace has about this size, like 500M. COMMAND keeps running' -r
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l overhead -d 'Choose rates and windows so that recording costs the program about this share of its time, like 1%' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s k -l clockid -d 'The clock for the trace\'s timestamps' -r -f -a "monotonic-raw\t''
 monotonic\t''
 boottime\t''
@@ -255,6 +262,8 @@ off\t'None'"
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-metric-set -d 'Which metrics CUPTI\'s PM sampling reads' -r -f -a "full\t'SM activity, warps, instructions, tensor cores, memory and PCIe'
 sm\t'SM activity alone, for the least CPU time'"
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-metric -d 'Also read this PM sampling metric; may be repeated. Implies --cuda' -r
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-graphs -d 'How CUDA graphs are recorded. Implies --cuda [default: nodes, or whole with --overhead]' -r -f -a "nodes\t'Each kernel, copy and memset in a graph'
+whole\t'One span for each launch of a graph, which costs far less'"
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l capture-range -d 'Record only while an NVTX range of this name is open. Implies --cuda' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-sm -d 'Record a timeline for each SM; implies --cuda. A CUPTI profiler of the program\'s own, such as torch.profiler, cannot work in this mode' -r -f -a "blocks\t'The kernels on each SM, with their counts of blocks and warps'
 warps\t'Also each of the first 16384 warps of a launch'"
@@ -320,8 +329,10 @@ complete -c vesper -n "__fish_vesper_using_subcommand job" -s X -l x86-energy -d
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l nec-counters-only -d 'Read counters but no instruction addresses, so that no core is ever halted'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l list-cuda-metrics -d 'List the PM sampling metrics of the first GPU'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-api -d 'Record CUDA runtime and driver API calls, each linked to its kernel or copy. Implies --cuda'
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-memory -d 'Record allocations and frees with their stacks, and the migrations and page faults of managed memory. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-pc-sampling -d 'Sample the program counters of COMMAND\'s warps, with their stall reasons. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l no-cupti-hooks -d 'Do not intercept COMMAND\'s own calls of CUPTI. A profiler in COMMAND, such as torch.profiler, then cannot work'
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l capture-profiler-api -d 'Record only between cudaProfilerStart and cudaProfilerStop. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l list-knobs
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l disassemble
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l no-disassemble
@@ -340,6 +351,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand topology" -l json -d 'Prin
 complete -c vesper -n "__fish_vesper_using_subcommand topology" -s h -l help -d 'Print help'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s o -l output-trace -l output -d 'The trace directory; may contain {DATE}, {HOSTNAME} and {ENV=VAR} [default: vesper_trace_{DATE}]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l max-size -d 'Stop recording once the trace has about this size, like 500M. COMMAND keeps running' -r
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l overhead -d 'Choose rates and windows so that recording costs the program about this share of its time, like 1%' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s p -l pid -d 'Attach to a running process and its descendants. With -a or -A, stop when it ends' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s k -l clockid -d 'The clock for the trace\'s timestamps' -r -f -a "monotonic-raw\t''
 monotonic\t''
@@ -388,6 +400,8 @@ off\t'None'"
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-metric-set -d 'Which metrics CUPTI\'s PM sampling reads' -r -f -a "full\t'SM activity, warps, instructions, tensor cores, memory and PCIe'
 sm\t'SM activity alone, for the least CPU time'"
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-metric -d 'Also read this PM sampling metric; may be repeated. Implies --cuda' -r
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-graphs -d 'How CUDA graphs are recorded. Implies --cuda [default: nodes, or whole with --overhead]' -r -f -a "nodes\t'Each kernel, copy and memset in a graph'
+whole\t'One span for each launch of a graph, which costs far less'"
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l capture-range -d 'Record only while an NVTX range of this name is open. Implies --cuda' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-sm -d 'Record a timeline for each SM; implies --cuda. A CUPTI profiler of the program\'s own, such as torch.profiler, cannot work in this mode' -r -f -a "blocks\t'The kernels on each SM, with their counts of blocks and warps'
 warps\t'Also each of the first 16384 warps of a launch'"
@@ -441,8 +455,10 @@ complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s X -l x86-energy
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l nec-counters-only -d 'Read counters but no instruction addresses, so that no core is ever halted'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l list-cuda-metrics -d 'List the PM sampling metrics of the first GPU'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-api -d 'Record CUDA runtime and driver API calls, each linked to its kernel or copy. Implies --cuda'
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-memory -d 'Record allocations and frees with their stacks, and the migrations and page faults of managed memory. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-pc-sampling -d 'Sample the program counters of COMMAND\'s warps, with their stall reasons. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l no-cupti-hooks -d 'Do not intercept COMMAND\'s own calls of CUPTI. A profiler in COMMAND, such as torch.profiler, then cannot work'
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l capture-profiler-api -d 'Record only between cudaProfilerStart and cudaProfilerStop. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l list-knobs
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l disassemble
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l no-disassemble

@@ -129,8 +129,8 @@ impl<'a> Rows<'a> {
         let mut add = |what: &str, name, ns, is_partial| {
             self.add_time(side, what, name, ns, is_partial);
         };
-        report.kernels.iter().for_each(|k| add("kernel", &k.name, k.ns, k.untimed > 0));
-        report.copies.iter().for_each(|copy| add("copy", &copy.name, copy.ns, copy.untimed > 0));
+        report.kernels.iter().for_each(|k| add("kernel", &k.name, k.ns, k.is_partial()));
+        report.copies.iter().for_each(|copy| add("copy", &copy.name, copy.ns, copy.is_partial()));
         report
             .gpus
             .iter()
@@ -193,7 +193,7 @@ fn totals(reports: [&Report; 2]) -> Vec<Change> {
         rows.add_time(side, LENGTH, "", lengths[side], false);
         rows.add_functions(side, reports, true);
         for kernel in &report.kernels {
-            rows.add_time(side, "kernel total", "", kernel.ns, kernel.untimed > 0);
+            rows.add_time(side, "kernel total", "", kernel.ns, kernel.is_partial());
         }
     }
     let totals = changes(rows).0.into_iter().map(|(step, mut change)| {

@@ -1,6 +1,6 @@
 //! POP's parallel efficiency and its factors, for ranks, threads and GPUs.
 
-use super::gpu_use::GpuUse;
+use super::gpu::gap_causes::GpuUse;
 use super::intervals::{Interval, hull, length_without};
 use super::model::{Class, Efficiency, Level};
 use super::teams::Team;

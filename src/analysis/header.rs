@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::model::Header;
 use super::pauses::Pauses;
-use crate::schema::ArchiveProperty;
-use crate::trace::read::Selection;
+use crate::schema::{ArchiveProperty, Cost};
+use crate::trace::read::{Selection, Trace};
 
 pub fn header(selection: &Selection<'_>, pauses: &Pauses) -> Header {
     let (trace, filter, window) = (selection.trace, &selection.filter, selection.window());
@@ -35,4 +35,11 @@ pub fn header(selection: &Selection<'_>, pauses: &Pauses) -> Header {
             None => trace.locations.iter().all(|l| l.host == trace.locations[0].host).then_some(0),
         },
     }
+}
+
+pub fn cost(trace: &Trace) -> Option<Cost> {
+    let own = trace.properties.iter().filter_map(|(name, value)| {
+        Some((name.strip_prefix(ArchiveProperty::PREFIX)?.into(), value.clone()))
+    });
+    Cost::read(&own.collect())
 }

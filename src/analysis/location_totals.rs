@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::activity_reader::{ActivityReader, LocationActivity};
 use super::gil::Gil;
-use super::gpu_use::{GpuUses, HostActivity};
-use super::idle::{GapCosts, Gaps};
+use super::gpu::gap_causes::{GpuUses, HostActivity};
+use super::gpu::host_calls::HostCalls;
+use super::gpu::idle::{GapCosts, Gaps};
 use super::metrics::{LocationMetrics, MetricsReader};
 use super::model::{Class, Mark};
 use super::pauses::Pauses;
@@ -16,7 +17,7 @@ use super::profile::{Sum, Sums};
 use super::resources::{Process, Resources};
 use super::runtimes::Runtimes;
 use super::waits::Waits;
-use crate::schema::TrackKind;
+use crate::schema::{Api, TrackKind};
 use crate::trace::read::{Event, Frame, Location, SamplingEvent, Selection, Span, Stacks};
 
 /// Its stacks are the trace's calling contexts, and after those its own `frames`.
@@ -41,6 +42,7 @@ pub struct Others<'t> {
     pub marks: Vec<Mark>,
     pub waits: Waits,
     pub gil: Gil<'t>,
+    pub host_calls: HostCalls,
 }
 
 /// What the readers share.
@@ -152,8 +154,16 @@ fn sums_of(all: &mut Vec<(SamplingEvent, Sums)>, event: SamplingEvent) -> &mut S
 
 impl<'t> Others<'t> {
     fn new(selection: &Selection<'t>) -> Self {
-        let (unmeasured_ns, spans, io, marks, gil) = Default::default();
-        Self { unmeasured_ns, spans, io, marks, waits: Waits::new(selection.trace), gil }
+        let (unmeasured_ns, spans, io, marks, gil, host_calls) = Default::default();
+        Self {
+            unmeasured_ns,
+            spans,
+            io,
+            marks,
+            waits: Waits::new(selection.trace),
+            gil,
+            host_calls,
+        }
     }
 
     #[inline(never)]
@@ -171,6 +181,9 @@ impl<'t> Others<'t> {
             }
             TrackKind::Gil => return self.gil.add(selection, stacks, location, span),
             TrackKind::Waits => self.waits.add(selection.trace, span),
+            _ if matches!(location.api, Some(Api::Cuda | Api::Nvtx)) => {
+                self.host_calls.add(selection, location, span)
+            }
             _ => {}
         }
         let (count, ns) = self.spans.entry(span.region).or_default();

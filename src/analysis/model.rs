@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use super::gpu::model::*;
 pub use super::mpi_model::*;
-use crate::schema::DeviceKind;
+use crate::schema::{Cost, DeviceKind};
 
 pub const VERSION: u32 = 1;
 
@@ -22,6 +23,8 @@ pub struct Report {
     pub efficiency: Vec<Efficiency>,
     pub trace: Header,
     pub lost: Lost,
+    /// The recorder's estimate of what it cost the program.
+    pub cost: Option<Cost>,
     pub profiles: Vec<Profile>,
     pub kinds: Vec<KindShare>,
     pub imbalance: Vec<Imbalance>,
@@ -29,6 +32,10 @@ pub struct Report {
     pub kernels: Vec<Kernel>,
     pub copies: Vec<Transfer>,
     pub idle_gaps: Vec<Gap>,
+    pub gpu_ranges: Vec<RangeTime>,
+    pub synchronisations: Vec<Synchronisation>,
+    pub gpu_memory: Vec<MemoryUse>,
+    pub nccl: Vec<NcclCalls>,
     pub spans: Vec<SpanTotal>,
     pub waits: Vec<Wait>,
     pub gil: Vec<GilThread>,
@@ -248,47 +255,6 @@ pub struct Imbalance {
     pub mean_ns: Option<u64>,
 }
 
-/// The three times add up to that from its first work to its last.
-#[derive(Serialize)]
-pub struct Gpu {
-    pub device: String,
-    pub busy_ns: u64,
-    pub idle_ns: u64,
-    pub unknown_ns: u64,
-}
-
-#[derive(Default, Serialize)]
-pub struct Kernel {
-    pub name: String,
-    pub launches: u64,
-    /// Launches whose duration is not known. The times are those of the others.
-    pub untimed: u64,
-    /// Launches that probes may have stretched.
-    pub probed: u64,
-    pub ns: u64,
-    pub max_ns: u64,
-}
-
-#[derive(Default, Serialize)]
-pub struct Transfer {
-    pub name: String,
-    pub count: u64,
-    /// Those whose duration is not known. The time is that of the others.
-    pub untimed: u64,
-    pub ns: u64,
-    /// Of those that were timed, and that no filter or pause has cut.
-    pub bytes: u64,
-    pub bytes_per_second: Option<f64>,
-}
-
-#[derive(Serialize)]
-pub struct Gap {
-    pub device: String,
-    pub start_ns: u64,
-    pub ns: u64,
-    pub cpu: Vec<Named>,
-}
-
 #[derive(Serialize)]
 pub struct SpanTotal {
     pub kind: String,
@@ -478,6 +444,11 @@ impl Report {
         self.openmp.truncate(top);
         self.kernels.truncate(top);
         self.copies.truncate(top);
+        self.gpu_ranges.truncate(top);
+        self.synchronisations.truncate(top);
+        self.gpu_memory.truncate(top);
+        self.gpu_memory.iter_mut().for_each(|memory| memory.held_at_peak.truncate(top));
+        self.nccl.truncate(top);
         self.io.truncate(top);
         self.files.truncate(top);
         self.processes.truncate(top);

@@ -32,9 +32,9 @@ const RUNTIMES: [(Runtime, &str, &str); 5] = [
     (Runtime::Nccl, "libnccl", "nccl pnccl"),
     (
         Runtime::Cuda,
-        "libcuda. libcudart",
+        "libcuda. libcudart libcupti libsanitizer-public libvesper-agent",
         "libcudart_ __cudart cudaLaunch cudaMem cudaMalloc cudaFree cudaDevice cudaStream cudaEvent \
-         cudaThreadSync cuCtxSynchronize cuStreamSynchronize cuEventSynchronize cuMemcpy",
+         cudaHost cudaGraph cudaThreadSync cuCtxSynchronize cuStreamSynchronize cuEventSynchronize cuMemcpy",
     ),
     (
         Runtime::Device,

@@ -11,9 +11,10 @@ use rustc_hash::FxHashMap;
 
 use super::activity::Activity;
 use super::gil::Gil;
-use super::gpu_use::HostActivity;
-use super::header::header;
-use super::idle::{GapCosts, Gaps};
+use super::gpu::gap_causes::HostActivity;
+use super::gpu::host_calls::HostCalls;
+use super::gpu::idle::{GapCosts, Gaps};
+use super::header::{cost, header};
 use super::imbalance::Workers;
 use super::location_totals::{Inputs, LocationReader, LocationTotals, Others};
 use super::metrics::Metrics;
@@ -24,8 +25,8 @@ use super::resources::{self, Process};
 use super::runtimes::{Polling, Runtime, Runtimes};
 use super::waits::Waits;
 use super::{
-    efficiency, files, findings, function_counters, kernels, lost, mpi, openmp, rank_positions,
-    teams, thread_pool,
+    efficiency, files, findings, function_counters, gpu, lost, mpi, openmp, rank_positions, teams,
+    thread_pool,
 };
 use crate::schema::{Api, TrackKind};
 use crate::trace::read::{Location, SamplingEvent, Selection, Stacks};
@@ -47,6 +48,7 @@ struct Accumulator<'s, 't> {
     spans: BTreeMap<(String, &'t str), (u64, u64)>,
     waits: Waits,
     gil: Gil<'t>,
+    host_calls: HostCalls,
     marks: BTreeSet<Mark>,
     io: Vec<Io>,
 }
@@ -56,7 +58,7 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
     let trace = selection.trace;
     let stacks = Stacks::new(trace);
     let (runtimes, mut workers) = (Runtimes::new(&stacks), Workers::default());
-    let work = kernels::totals(selection, &runtimes, &mut workers)?;
+    let work = gpu::work::totals(selection, &runtimes, &mut workers)?;
     let unmeasured = work.devices.values().flat_map(|device| &device.unmeasured);
     let unmeasured_ns = unmeasured.map(|(start, end)| end - start).fold(0, u64::saturating_add);
     let pauses = Pauses::read(selection)?;
@@ -77,6 +79,7 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
         spans: BTreeMap::new(),
         waits: Waits::new(trace),
         gil: Gil::default(),
+        host_calls: HostCalls::default(),
         marks: BTreeSet::new(),
         io: Vec::new(),
     };
@@ -127,6 +130,7 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
         efficiency: efficiency::all(&teams, &gpu_uses, &pauses.of_any(), of_ranks),
         trace: header(selection, &pauses),
         lost: lost::read(selection, all.unmeasured_ns)?,
+        cost: cost(trace),
         profiles,
         kinds,
         imbalance: all.workers.imbalance(trace, &teams::outsiders(&teams)),
@@ -134,6 +138,10 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
         kernels: work.kernels,
         copies: work.copies,
         idle_gaps: gaps.finish(all.in_gaps, &all.stacks, &mut all.runtimes),
+        gpu_ranges: work.ranges,
+        synchronisations: all.host_calls.synchronisations(&all.stacks, &all.runtimes),
+        gpu_memory: all.host_calls.memory(&all.stacks, &all.runtimes),
+        nccl: all.host_calls.nccl(trace, &work.nccl),
         spans,
         waits: all.waits.finish(&all.stacks, &all.runtimes),
         gil: all.gil.finish(),
@@ -206,12 +214,13 @@ impl<'t> Accumulator<'_, 't> {
     }
 
     fn add_others(&mut self, location: &Location, others: Others<'t>) {
-        let Others { unmeasured_ns, spans, io, marks, waits, gil } = others;
+        let Others { unmeasured_ns, spans, io, marks, waits, gil, host_calls } = others;
         let (selection, trace) = (self.selection, self.selection.trace);
         self.unmeasured_ns = self.unmeasured_ns.saturating_add(unmeasured_ns);
         self.marks.extend(marks);
         self.waits.merge(waits);
         self.gil.merge(gil);
+        self.host_calls.merge(host_calls);
         for (region, (count, ns)) in spans {
             let total =
                 self.spans.entry((span_kind(location), &trace.region(region).name)).or_default();

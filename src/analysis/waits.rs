@@ -83,33 +83,59 @@ impl<'t> Place<'t> {
     }
 
     pub fn of(stacks: &Stacks<'t>, runtimes: &Runtimes, stack: u32) -> Option<Self> {
-        let trace = stacks.trace;
-        let frames = stacks.code(stack).map(|(_, frame)| frame);
-        let name = |region| trace.region(region).name.as_str();
-        let mut frames: Vec<_> = frames.filter(|frame| name(frame.region) != CUT_STACK).collect();
-        let is_marker = |frame: &mut &Frame| name(frame.region) == INFERRED_CALLERS;
-        let inferred = frames.extract_if(.., is_marker).count() > 0;
-        let is_python = |frame: &&Frame| name(frame.region).starts_with(PYTHON_PREFIX);
+        let (frames, inferred) = frames_of(stacks, stack);
         // The call is the one by which the program entered a runtime or the C library.
-        let is_foreign =
-            |region| runtimes.is_system(region) || runtimes.of_region(region) != Runtime::Compute;
-        let inside = frames.iter().take_while(|frame| is_foreign(frame.region)).count();
+        let inside = count_foreign(runtimes, &frames);
         let is_in_program = inside < frames.len();
         let first_caller = if is_in_program { inside.max(1) } else { 1 };
-        let (call, mut callers) = match frames.get(first_caller - 1) {
-            Some(call) if is_python(call) => (UNKNOWN_CALL, frames),
-            Some(call) => (name(call.region), frames[first_caller..].to_vec()),
-            None => return None,
-        };
-        // An interpreter's own functions say nothing of where its script is.
-        if callers.iter().any(is_python) {
-            callers.retain(is_python);
-        }
-        let line = callers.first().and_then(|frame| trace.lines.get(frame.line as usize));
-        let callers = callers.iter().take(MOST_CALLERS);
-        let line = line.map(|line| (line.file.as_str(), line.number));
-
-        let callers = callers.map(|frame| name(frame.region)).collect();
-        Some(Self { call, callers, line, inferred, is_in_program })
+        let (call, callers) =
+            match stacks.trace.region(frames.get(first_caller - 1)?.region).name.as_str() {
+                call if call.starts_with(PYTHON_PREFIX) => (UNKNOWN_CALL, &frames[..]),
+                call => (call, &frames[first_caller..]),
+            };
+        Some(Self { inferred, is_in_program, ..Self::with_callers(stacks.trace, call, callers) })
     }
+
+    /// For a call that has a span, whose stack need not have a frame of it.
+    pub fn of_named_call(
+        stacks: &Stacks<'t>,
+        runtimes: &Runtimes,
+        call: &'t str,
+        stack: u32,
+    ) -> Self {
+        let (frames, inferred) = frames_of(stacks, stack);
+        let callers = &frames[count_foreign(runtimes, &frames)..];
+        let is_in_program = !callers.is_empty();
+        Self { inferred, is_in_program, ..Self::with_callers(stacks.trace, call, callers) }
+    }
+
+    fn with_callers(trace: &'t Trace, call: &'t str, callers: &[Frame]) -> Self {
+        let name = |frame: &Frame| trace.region(frame.region).name.as_str();
+        let is_python = |frame: &Frame| name(frame).starts_with(PYTHON_PREFIX);
+        // An interpreter's own functions say nothing of where its script is.
+        let has_python = callers.iter().any(is_python);
+        let callers = callers.iter().filter(|frame| !has_python || is_python(frame));
+        let line = callers.clone().next().and_then(|frame| trace.lines.get(frame.line as usize));
+        Self {
+            callers: callers.take(MOST_CALLERS).map(name).collect(),
+            line: line.map(|line| (line.file.as_str(), line.number)),
+            ..Self::named(call)
+        }
+    }
+}
+
+/// A stack's functions, innermost first, and whether some of them are inferred.
+fn frames_of(stacks: &Stacks<'_>, stack: u32) -> (Vec<Frame>, bool) {
+    let name = |frame: &Frame| stacks.trace.region(frame.region).name.as_str();
+    let frames = stacks.code(stack).map(|(_, frame)| *frame);
+    let mut frames: Vec<_> = frames.filter(|frame| name(frame) != CUT_STACK).collect();
+    let inferred = frames.extract_if(.., |frame| name(frame) == INFERRED_CALLERS).count() > 0;
+    (frames, inferred)
+}
+
+/// How many of the innermost frames are the system's or a runtime's.
+fn count_foreign(runtimes: &Runtimes, frames: &[Frame]) -> usize {
+    let is_foreign =
+        |region| runtimes.is_system(region) || runtimes.of_region(region) != Runtime::Compute;
+    frames.iter().take_while(|frame| is_foreign(frame.region)).count()
 }

@@ -7,6 +7,7 @@ mod job;
 #[cfg(test)]
 mod manual;
 mod newest_trace;
+mod percentage;
 mod record;
 mod report;
 mod size;

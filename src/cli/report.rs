@@ -50,7 +50,7 @@ pub struct Arguments {
     #[arg(long, value_name = "OTHER", group = "view")]
     diff: Option<PathBuf>,
     /// With --diff, exit with 1 if the run got slower by more than PERCENT, beyond the noise
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    #[arg(long, value_name = "PERCENT", value_parser = super::percentage::percentage)]
     fail_if_slower: Option<f64>,
     /// Show speed-up and efficiency over traces of one problem on different numbers of workers
     #[arg(long, value_name = "TRACE", num_args = 1.., group = "view")]
@@ -58,6 +58,9 @@ pub struct Arguments {
     /// Show how each kernel used the SMs; needs a trace recorded with --cuda-sm
     #[arg(long, group = "view", conflicts_with = "top")]
     sm: bool,
+    /// List the whole names of the kernels, with their template arguments and parameters
+    #[arg(long, conflicts_with_all = ["json", "html", "serve", "tree", "callers", "source", "by", "diff", "scaling"])]
+    full_names: bool,
     /// Rows in each table [default: 10; 500 with --html and --serve; all with --json]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
@@ -122,6 +125,7 @@ impl Arguments {
             filter: self.filter.into_filter("report")?,
             top: self.top.map(|top| top as usize),
             form,
+            has_full_names: self.full_names,
         })
     }
 
@@ -182,11 +186,4 @@ fn default_trace() -> Result<PathBuf, clap::Error> {
 
 fn instant(text: &str) -> Result<u64, String> {
     time::duration_or_zero(text).map(nanoseconds)
-}
-
-/// `5%` or `5`, as a share.
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
-    let number = number.filter(|number| number.is_finite() && *number >= 0.0);
-    number.map(|number| number / 100.0).ok_or("give a percentage, like 5%")
 }

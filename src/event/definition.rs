@@ -212,6 +212,8 @@ pub enum ActivityKind {
     /// A thread's work or wait in a parallel region.
     OpenMp,
     KokkosRange,
+    /// One launch of a whole CUDA graph.
+    Graph,
 }
 
 /// A number that spans can carry.

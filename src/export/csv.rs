@@ -73,7 +73,8 @@ fn write_table(out: &mut dyn Write, table: Table, selection: &Selection<'_>) -> 
                 name => WARP_COLUMNS.contains(&name),
             };
             let all = (0..).zip(&trace.attributes);
-            let own = all.filter(|(_, a)| a.is_number && !a.known.is_some_and(is_of_other_table));
+            let own = all.filter(|(_, a)| a.is_number || a.is_text);
+            let own = own.filter(|(_, a)| !a.known.is_some_and(is_of_other_table));
             own.map(|(id, attribute)| (id, attribute.name.as_str())).collect()
         }
         Table::Samples | Table::Metrics | Table::Io | Table::Messages => Vec::new(),
@@ -160,6 +161,9 @@ fn write_table(out: &mut dyn Write, table: Table, selection: &Selection<'_>) -> 
             }
             for (id, _) in &attributes {
                 match span.attributes.get(*id) {
+                    Some(value) if trace.attributes[*id as usize].is_text => {
+                        write!(out, ",{}", cell(trace.text(value)))?
+                    }
                     Some(value) => write!(out, ",{value}")?,
                     None => out.write_all(b",")?,
                 }

@@ -13,7 +13,7 @@ use crate::clock::Time;
 use crate::event::{Device, Pid, Tid};
 use crate::source::cpu::replay::Replay;
 use crate::source::cpu::{Config, Rate, Sampling};
-use crate::source::cuda::work::{Program, SharedState, Target};
+use crate::source::cuda::work::{Program, SharedState, Target, Trigger};
 use crate::source::perf::{Format, Tracepoint};
 use crate::spool::{self, Reader, Spool};
 use crate::symbols::{self, AddressSpace, Files, Resolver};
@@ -72,7 +72,8 @@ pub fn agent_ring(bytes: &[u8]) {
 pub fn agent_messages(mut bytes: &[u8]) {
     let ((spool, sink), file) = (Spool::new(), tempfile::tempfile().expect("a temporary file"));
     let writer = spool.write_to(file.try_clone().expect("a descriptor")).expect("room for it");
-    let (mut sink, range) = (sink.muted(), (bytes.len() % 2 == 1).then(|| "phase".into()));
+    let (mut sink, range) =
+        (sink.muted(), (bytes.len() % 2 == 1).then(|| Trigger::Range("phase".into())));
     let device = Device { name: "GPU0".into(), class: "gpu".into(), properties: Vec::new() };
     let gpu = Target { name: device.name.clone(), id: sink.device(device), uuid: [0; 16] };
     let mut words = SharedState::new(vec![gpu], Resolver::discarding(), range);

@@ -18,7 +18,7 @@ use super::location::Splitter;
 use super::query::Reader;
 use super::row::{Measure, Row, RowKind};
 use super::tree::{Tree, Writer};
-use crate::analysis::idle;
+use crate::analysis::gpu::idle;
 use crate::schema::TrackKind;
 use crate::trace::read::{SeekPoints, Selection};
 

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use indicatif::{HumanBytes, HumanCount};
 
-use crate::analysis::{self, model::Finding};
+use crate::analysis;
+use crate::analysis::model::{Finding, Gpu, Kernel};
 use crate::event::ActivityKind;
 use crate::message::{counted, printable, quoted};
 use crate::trace::Totals;
@@ -18,6 +19,11 @@ const HOTTEST_OF_SEVERAL: usize = 3;
 /// A trace is searched for findings only if that takes no noticeable time.
 const ANALYSED_BYTES: u64 = 4 << 20;
 const ANALYSED_LOCATIONS: usize = 100;
+/// Of more kernels and copies than this, only the first are added up.
+const ANALYSED_GPU_SPANS: u64 = 1_000_000;
+const LONGEST_KERNELS: usize = 3;
+const PARALLEL: [ActivityKind; 3] =
+    [ActivityKind::MpiCall, ActivityKind::OpenMp, ActivityKind::KokkosRange];
 
 pub fn text(totals: &Totals, directory: &Path) -> String {
     let mut lines = vec![format!(
@@ -35,7 +41,7 @@ pub fn text(totals: &Totals, directory: &Path) -> String {
     row("samples", totals.samples.iter().map(by_source).collect());
     let spans = |is_parallel: bool| {
         let spans = totals.spans.iter();
-        let spans = spans.filter(move |(kind, _)| (**kind >= ActivityKind::MpiCall) == is_parallel);
+        let spans = spans.filter(move |(kind, _)| PARALLEL.contains(kind) == is_parallel);
         spans.map(|(&kind, &count)| counted(count, noun(kind)))
     };
     row("traced", spans(true).collect());
@@ -55,9 +61,14 @@ pub fn text(totals: &Totals, directory: &Path) -> String {
     for (label, text) in &totals.remarks {
         row(label, vec![printable(text)]);
     }
-    if let Some(Finding { id, text, cost_ns, .. }) = greatest_finding(totals, directory) {
+    let overview = analyse(totals, directory).unwrap_or_default();
+    if let Some(Finding { id, text, cost_ns, .. }) = &overview.finding {
         let cost = cost_ns.map_or(String::new(), |ns| format!(", about {:.2} s", ns as f64 / 1e9));
-        row("finding", vec![format!("{} [{id}{cost}]", printable(&text))]);
+        row("finding", vec![format!("{} [{id}{cost}]", printable(text))]);
+    }
+    row("GPU busy", overview.busy());
+    for (rank, kernel) in overview.longest_kernels().enumerate() {
+        row(if rank == 0 { "longest" } else { "" }, vec![kernel]);
     }
     for profile in &totals.hottest {
         let (label, shown) = match totals.hottest.len() {
@@ -79,19 +90,75 @@ pub fn text(totals: &Totals, directory: &Path) -> String {
     lines.join("\n")
 }
 
+#[derive(Default)]
+struct Overview {
+    finding: Option<Finding>,
+    gpus: Vec<Gpu>,
+    kernels: Vec<Kernel>,
+    /// Where the GPUs' figures end, if before the trace does.
+    until: Option<u64>,
+}
+
 /// If the trace cannot be read, `vesper report` says why.
-fn greatest_finding(totals: &Totals, directory: &Path) -> Option<Finding> {
-    if totals.bytes > ANALYSED_BYTES || totals.locations > ANALYSED_LOCATIONS {
-        return None;
+fn analyse(totals: &Totals, directory: &Path) -> Option<Overview> {
+    let is_small = totals.bytes <= ANALYSED_BYTES && totals.locations <= ANALYSED_LOCATIONS;
+    let on_gpus =
+        [ActivityKind::Kernel, ActivityKind::Graph, ActivityKind::Copy, ActivityKind::Memset];
+    let spans: u64 = on_gpus.iter().filter_map(|kind| totals.spans.get(kind)).sum();
+    let trace = (is_small || spans > 0).then(|| Trace::open(directory).ok())??;
+    let part = ANALYSED_GPU_SPANS as f64 / spans as f64;
+    let until = (part < 1.0).then_some((totals.nanoseconds as f64 * part) as u64);
+    let until = until.and_then(|length| Some(analysis::gpu::first_work(&trace).ok()?? + length));
+    let selection = Selection::new(&trace, &Filter { to: until, ..Filter::default() }).ok()?;
+    if is_small {
+        let report = analysis::summarize(&selection, 0).ok()?;
+        let finding = report.findings.into_iter().next();
+        return Some(Overview { finding, gpus: report.gpus, kernels: report.kernels, until });
     }
-    let trace = Trace::open(directory).ok()?;
-    let selection = Selection::new(&trace, &Filter::default()).ok()?;
-    analysis::summarize(&selection, 0).ok()?.findings.into_iter().next()
+    let (gpus, kernels) = analysis::gpu::overview(&selection).ok()?;
+    Some(Overview { finding: None, gpus, kernels, until })
+}
+
+impl Overview {
+    fn busy(&self) -> Vec<String> {
+        let share = |gpu: &Gpu| {
+            let about = if gpu.estimated_busy_ns > gpu.busy_ns { "an estimated " } else { "" };
+            let least = if about.is_empty() && gpu.unknown_ns > gpu.in_use_ns() / 100 {
+                "at least "
+            } else {
+                about
+            };
+            let (all, busy) = (gpu.in_use_ns().max(1) as f64, gpu.estimated_busy_ns as f64);
+            format!(
+                "{} {least}{:.0}% of {:.2} s in use",
+                printable(&gpu.device),
+                100.0 * busy / all,
+                all / 1e9
+            )
+        };
+        let until = self.until.map(|ns| format!("up to {:.1} s into the trace", ns as f64 / 1e9));
+        self.gpus.iter().map(share).chain(until).collect()
+    }
+
+    fn longest_kernels(&self) -> impl Iterator<Item = String> {
+        let ns = |kernel: &Kernel| kernel.estimate.estimated_ns as f64;
+        let all: f64 = self.kernels.iter().map(ns).sum();
+        let timed = self.kernels.iter().filter(|kernel| kernel.ns > 0).take(LONGEST_KERNELS);
+        timed.map(move |kernel| {
+            let estimated = if kernel.is_partial() { "  (estimated)" } else { "" };
+            format!(
+                "{:5.1}%  {}{estimated}",
+                100.0 * ns(kernel) / all,
+                shortened(&kernel.short_name)
+            )
+        })
+    }
 }
 
 fn noun(kind: ActivityKind) -> &'static str {
     match kind {
         ActivityKind::Kernel => "kernel",
+        ActivityKind::Graph => "graph",
         ActivityKind::Copy => "copy",
         ActivityKind::Memset => "memset",
         ActivityKind::CudaCall => "API call",

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::layout::{width, wrapped};
 use super::table::{share, shortened, time};
+use crate::analysis::gpu::kernel_names;
 use crate::analysis::model::{Efficiency, Evidence, Finding, Level};
 use crate::message::{counted, printable};
 
@@ -24,7 +25,7 @@ pub fn shown(finding: &Finding) -> Shown {
     let Evidence { file, line, process, kernel, from_ns, to_ns, .. } = &finding.evidence;
     let parts = [
         file.as_ref().zip(*line).map(|(file, line)| format!("{file}:{line}")),
-        kernel.clone().filter(|kernel| !finding.text.contains(kernel)),
+        kernel.as_deref().map(kernel_names::function).filter(|name| !finding.text.contains(name)),
         process.clone().filter(|process| !finding.text.contains(process)),
         from_ns.zip(*to_ns).map(|(from, to)| format!("from {} to {}", time(from).0, time(to).0)),
     ];

@@ -19,6 +19,7 @@ mod viewer;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use self::viewer::page::{self, Comparison};
@@ -29,7 +30,7 @@ use crate::analysis::source_file::SourceRoot;
 use crate::analysis::stack_costs::StackCosts;
 pub use crate::analysis::usage::By;
 use crate::index::cache;
-use crate::message::{self, quoted};
+use crate::message::{self, printable, quoted};
 use crate::trace::read::{Filter, Selection, Trace};
 use crate::{analysis, output};
 
@@ -45,6 +46,8 @@ pub struct Config {
     /// Rows in each table.
     pub top: Option<usize>,
     pub form: Form,
+    /// Whether the text ends with the whole names of the kernels that it shows.
+    pub has_full_names: bool,
 }
 
 pub enum View {
@@ -106,7 +109,7 @@ pub fn run(config: &Config) -> Result<u8> {
     let selection = Selection::new(&trace, &config.filter)?;
     let costs = || StackCosts::read(&selection);
     match &config.view {
-        View::Summary(sort) => summary(form, &selection, *sort, top),
+        View::Summary(sort) => summary(config, &selection, *sort, top),
         View::Diff { baseline, fail_if_slower } => {
             let baseline = Trace::open(baseline)?;
             let baseline = Selection::new(&baseline, &config.filter)?;
@@ -124,7 +127,9 @@ pub fn run(config: &Config) -> Result<u8> {
         }
         View::Sms => {
             let report = analysis::sm::analyse(&selection)?;
-            print(form, &report, || sm::to_text(&report))
+            let shown = report.kernels.iter().take(sm::KERNELS_SHOWN);
+            let names = shown.map(|kernel| (&*kernel.short_name, &*kernel.name));
+            print(form, &report, || sm::to_text(&report) + &full_names(config, names))
         }
         View::Usage(by) => {
             let used = analysis::usage::analyse(&selection, *by, all)?;
@@ -151,7 +156,8 @@ pub fn run(config: &Config) -> Result<u8> {
     .map(|()| 0)
 }
 
-fn summary(form: &Form, selection: &Selection<'_>, sort: Sort, top: usize) -> Result<()> {
+fn summary(config: &Config, selection: &Selection<'_>, sort: Sort, top: usize) -> Result<()> {
+    let form = &config.form;
     if let Form::Html { file, source_root } = form {
         return write_page(file, selection, source_root.as_deref(), (sort, top), None);
     }
@@ -161,8 +167,18 @@ fn summary(form: &Form, selection: &Selection<'_>, sort: Sort, top: usize) -> Re
     print(form, &report, || {
         let tables = tables::tables(&report, false);
         let page = layout::page(report.trace.title(), &tables::facts(&report), &tables);
-        findings::after_title(page, &report.findings)
+        let names = report.kernels.iter().map(|kernel| (&*kernel.short_name, &*kernel.name));
+        findings::after_title(page, &report.findings) + &full_names(config, names)
     })
+}
+
+/// A table would cut these names, so each gets a line of any length.
+fn full_names<'a>(config: &Config, names: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let names = names.filter(|(short, whole)| config.has_full_names && short != whole);
+    let lines =
+        names.map(|(short, whole)| format!("  {}\n    {}\n", printable(short), printable(whole)));
+    let lines = String::from_iter(IndexSet::<_>::from_iter(lines));
+    if lines.is_empty() { lines } else { format!("\nWhole names of the kernels\n{lines}") }
 }
 
 fn compare(

@@ -2,13 +2,13 @@
 
 use super::layout::{elided, width, wrapped};
 use super::table;
-use crate::analysis::sm::{Kernel, Sm, SmReport, percent};
+use crate::analysis::sm::{Blamed, Kernel, Sm, SmReport, SmUse, percent};
 use crate::message::{counted, printable};
 
-const KERNELS_SHOWN: usize = 10;
+pub const KERNELS_SHOWN: usize = 10;
 
 pub fn to_text(report: &SmReport) -> String {
-    let traced: u64 = report.kernels.iter().map(|kernel| kernel.launches).sum();
+    let traced: u64 = report.kernels.iter().map(|it| it.launches + it.interrupted_launches).sum();
     let mut lines = vec![format!(
         "SMs were watched for {} in {}: {} traced, {} not. Probes can stretch a kernel.",
         time(report.watched_ns),
@@ -22,8 +22,18 @@ pub fn to_text(report: &SmReport) -> String {
     );
     let width = width();
     let mut out: String = lines.iter().map(|line| wrapped("", line, width)).collect();
+    for gpu in &report.gpus {
+        out += &format!(
+            "\nSM time of {}, estimated for {} in use\n",
+            printable(&gpu.gpu),
+            time(gpu.ns)
+        );
+        for (label, text) in use_rows(gpu) {
+            out += &wrapped(&format!("  {label:<11} "), &printable(&text), width);
+        }
+    }
     for kernel in report.kernels.iter().take(KERNELS_SHOWN) {
-        out += &format!("\n{}\n", elided(&printable(&kernel.name), width));
+        out += &format!("\n{}\n", elided(&printable(&kernel.short_name), width));
         out += &wrapped("  ", &format!("{}.", kernel.verdict), width);
         for (label, text) in rows(kernel) {
             out += &wrapped(&format!("  {label:<11} "), &printable(&text), width);
@@ -33,6 +43,32 @@ pub fn to_text(report: &SmReport) -> String {
         out += &format!("\n--json has {more} more, and the figures of each SM.\n");
     }
     out
+}
+
+fn use_rows(gpu: &SmUse) -> Vec<(&'static str, String)> {
+    let share = |share| table::share(share).0;
+    let blamed = |all: f64, kernels: &[Blamed]| {
+        let kernels = kernels.iter().filter(|kernel| kernel.share >= 0.001).take(3);
+        let kernels =
+            kernels.map(|kernel| format!("{} in {}", share(kernel.share), kernel.short_name));
+        match Vec::from_iter(kernels).join(", ") {
+            kernels if kernels.is_empty() => share(all),
+            kernels => format!("{}: {kernels}", share(all)),
+        }
+    };
+    let unknown = match gpu.unestimated_launches {
+        0 => String::new(),
+        count => format!(", or one of {} that have no estimate", counted(count, "launch")),
+    };
+    let mut rows = vec![
+        ("busy", share(gpu.busy)),
+        ("small grids", blamed(gpu.small_grids, &gpu.small_grid_kernels)),
+        ("tails", blamed(gpu.tails, &gpu.tail_kernels)),
+        ("gaps", format!("{}: no kernel ran{unknown}", share(gpu.gaps))),
+    ];
+    let others = format!("{}: another process had the GPU", share(gpu.other_processes));
+    rows.extend((gpu.other_processes > 0.0).then_some(("shared", others)));
+    rows
 }
 
 /// "1 to 2", or the one value where both read the same.
@@ -46,6 +82,15 @@ fn rows(kernel: &Kernel) -> Vec<(&'static str, String)> {
         format!("{} on {}, {} in all", kernel.launches, kernel.gpu, time(kernel.time_ns));
     if kernel.inferred_launches > 0 {
         launches += &format!("; the ends of {} are estimates", kernel.inferred_launches);
+    }
+    if kernel.untraced_launches > 0 {
+        let (more, all) = (kernel.untraced_launches, time(kernel.estimated_ns));
+        launches += &format!("; an estimated {all} with the {more} that were not traced");
+    }
+    if kernel.interrupted_launches > 0 {
+        let (more, lost) = (kernel.interrupted_launches, time(kernel.other_process_ns));
+        launches +=
+            &format!("; left out are {more} in which another process had the GPU for {lost}");
     }
     let fit = kernel.blocks_per_sm.map_or(String::new(), |fit| format!(", {fit} to an SM"));
     let span = |value: fn(&Sm) -> u64| {

@@ -1,5 +1,6 @@
 //! Lays out a report as labelled lines and tables, for both the terminal and the page.
 
+mod gpu;
 mod parallel;
 
 use std::collections::BTreeSet;
@@ -73,11 +74,7 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
         };
         facts.push((if is_time { label } else { "CPU events" }, text));
     }
-    for gpu in report.gpus.iter().filter(|_| report.gpus.len() <= FEW) {
-        let [busy, idle, unknown] = [gpu.busy_ns, gpu.idle_ns, gpu.unknown_ns].map(|ns| time(ns).0);
-        let unknown = if gpu.unknown_ns > 0 { format!(", {unknown} not known") } else { "".into() };
-        facts.push(("GPU use", format!("{}: {busy} busy, {idle} idle{unknown}", gpu.device)));
-    }
+    facts.extend(gpu::facts(report));
     facts.extend(findings::efficiency(&report.efficiency));
     facts.extend(parallel::facts(&report.mpi));
     facts.extend(report.undecided.iter().map(|text| ("undecided", text.clone())));
@@ -85,6 +82,7 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
         let [joules, watts, device, source] = energy(row).map(|cell| cell.0);
         facts.push(("energy", format!("{device}: {joules} at {watts} ({source})")));
     }
+    facts.extend(report.cost.iter().map(|cost| ("cost", cost.to_string())));
     facts.extend(lost::facts(&report.lost));
     facts.retain(|fact| !fact.1.is_empty());
     facts
@@ -96,7 +94,7 @@ pub fn tables(report: &Report, is_long: bool) -> Vec<Table> {
     tables.extend(report.profiles.iter().flat_map(|one| profile(report, one)));
     tables.extend(function_counters::tables(&report.function_counters));
     tables.extend(parallel::tables(report, is_long));
-    tables.extend(gpu(report));
+    tables.extend(gpu::tables(report));
     let spans =
         report.spans.iter().map(|s| [time(s.ns), count(s.count), text(&s.kind), text(&s.name)]);
     tables.push(Table::new("Calls, ranges and waits", "time,count,kind,name", spans));
@@ -268,38 +266,5 @@ fn profile(report: &Report, profile: &Profile) -> [Table; 3] {
             .note(samples == 0, "from instrumented calls"),
         Table::new(format!("{class} lines{of_event}"), "self,line,function", lines),
         Table::new(format!("{class} stalls{of_event}"), "samples,reason", stalls),
-    ]
-}
-
-fn gpu(report: &Report) -> [Table; 4] {
-    let unless_zero = |value: u64, cell: fn(u64) -> Cell| maybe((value > 0).then_some(value), cell);
-    let gpus = report.gpus.iter().filter(|_| report.gpus.len() > FEW).map(|gpu| {
-        [time(gpu.busy_ns), time(gpu.idle_ns), unless_zero(gpu.unknown_ns, time), text(&gpu.device)]
-    });
-    let kernels = report.kernels.iter().map(|k| {
-        let timed = k.launches - k.untimed;
-        let [all, mean, max] =
-            [k.ns, k.ns / timed.max(1), k.max_ns].map(|ns| maybe((timed > 0).then_some(ns), time));
-        [all, count(k.launches), unless_zero(k.untimed, count), mean, max, text(&k.name)]
-    });
-    let copies = report.copies.iter().map(|copy| {
-        let rate = maybe(copy.bytes_per_second, |rate| quantity(rate, "B/s"));
-        let bytes = maybe(copy.bytes_per_second, |_| quantity(copy.bytes as f64, "B"));
-        let all = maybe((copy.untimed < copy.count).then_some(copy.ns), time);
-        [all, count(copy.count), unless_zero(copy.untimed, count), bytes, rate, text(&copy.name)]
-    });
-    let gaps = report.idle_gaps.iter().map(|gap| {
-        let doing = if gap.cpu.is_empty() { "no samples".into() } else { shares(&gap.cpu) };
-        [time(gap.ns), time(gap.start_ns), text(&gap.device), text(doing)]
-    });
-    let has = |field: fn(&Kernel) -> u64| report.kernels.iter().any(|kernel| field(kernel) > 0);
-    [
-        Table::new("GPUs", "busy,idle,not known,device", gpus)
-            .note(true, "from the first kernel or copy to the last"),
-        Table::new("Kernels", "time,launches,untimed,mean,max,kernel", kernels)
-            .note(has(|kernel| kernel.untimed), "times leave out the untimed launches")
-            .note(has(|kernel| kernel.probed), "probes may have stretched them"),
-        Table::new("Copies", "time,count,untimed,bytes,bandwidth,kind", copies),
-        Table::new("Longest GPU idle gaps", "idle,from,device,the CPUs were in", gaps),
     ]
 }

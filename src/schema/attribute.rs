@@ -46,8 +46,22 @@ table! {
         LaunchStack "cuda::launch_stack" "The stack of the thread that asked for it" NONE;
         Unfinished "cuda::unfinished" "1: the range was still open when its process or the recording ended" ONE;
         LaunchOnly "cuda::launch_only" "1: this is when the host asked for it, and its duration is unknown" ONE;
+        Wait "cuda::wait" "1: the call waits for the GPU" ONE;
+        Memory "cuda::memory" "Where the call allocated or freed memory: a GPU's name, `managed` or `pinned`" NONE;
+        Address "cuda::address" "The address of that memory" NONE;
+        Allocated "cuda::allocated" "Bytes that the call allocated" BYTE;
+        Freed "cuda::freed" "Bytes that the call freed" BYTE;
+
+        Ranges "nvtx::ranges" "The NVTX ranges in which the work was launched, one on each line, outermost first" NONE;
+        Category "nvtx::category" "The name of the range's category, or else its number" NONE;
+        Payload "nvtx::payload" "The range's payload, if it is a whole number that is not negative" NONE;
+        PayloadText "nvtx::payload_text" "Any other payload" NONE;
+        NcclCommunicator "nccl::communicator" "The hash of the communicator of an NCCL call" NONE;
+        NcclBytes "nccl::bytes" "The size of the message of an NCCL call" BYTE;
+        NcclGroup "nccl::group" "The same on the NCCL calls of one group and on their GPU work, within a process" NONE;
 
         Probed "cuda::probed" "1: timed by probes, which can stretch it" ONE;
+        Stamped "cuda::stamped" "1: timed without probes, by time stamps before and after it on its stream" ONE;
         EndInferred "cuda::end_inferred" "1: the end is an estimate" ONE;
         Continues "cuda::continues" "1: the kernel was still running, and this is one piece of its time" ONE;
         Launch "cuda::launch" "The number of a probed launch within its process" NONE;
@@ -82,7 +96,12 @@ impl AttributeName {
         self.columns().0
     }
 
-    /// Whether its value in the trace is a calling context. All others are unsigned numbers.
+    /// Whether its value in the trace is a string.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Memory | Self::Ranges | Self::Category | Self::PayloadText)
+    }
+
+    /// Whether it is a calling context. What is neither is an unsigned number.
     pub fn is_context(self) -> bool {
         matches!(self, Self::Thread | Self::WaitStack | Self::PythonStack | Self::LaunchStack)
     }

@@ -85,6 +85,11 @@ table! {
         GpuTemperature "cuda::temperature" "Chip temperature" CELSIUS, Point;
         GpuMemoryUsed "cuda::memory_used" "Device memory in use" BYTE, Point;
         GpuProcessMemory "cuda::process_memory" "Device memory of the process; 0 once it has left, and -1 if unknown" BYTE, State;
+        DeviceAllocated "cuda::allocated_device" "Device memory that the process has allocated, on all GPUs" BYTE, State;
+        ManagedAllocated "cuda::allocated_managed" "Managed memory that the process has allocated" BYTE, State;
+        PinnedAllocated "cuda::allocated_pinned" "Host memory that the process has pinned" BYTE, State;
+        GpuPageFaults "cuda::gpu_page_faults" "Groups of page faults that GPUs had in the process's managed memory" COUNT, Count;
+        CpuPageFaults "cuda::cpu_page_faults" "Page faults that CPUs had in the process's managed memory" COUNT, Count;
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod api;
 mod attribute;
+mod cost;
 mod device;
 pub mod guess;
 mod metric;
@@ -20,6 +21,7 @@ pub mod unit;
 
 pub use self::api::Api;
 pub use self::attribute::AttributeName;
+pub use self::cost::Cost;
 pub use self::device::DeviceKind;
 pub use self::metric::{MetricFamily, MetricKind, MetricName};
 pub use self::property::{

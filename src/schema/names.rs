@@ -17,6 +17,10 @@ pub const PREEMPTED: &str = "preempted";
 /// The spans of a Python thread while some thread waits for the GIL.
 pub const HOLDS_GIL: &str = "holds the GIL";
 pub const WAITS_FOR_GIL: &str = "waits for the GIL";
+/// The span in which `--overhead` had a process's GPU work left out.
+pub const NOT_WATCHED: &str = "GPU work not watched";
+/// What the names of the spans of moved managed memory start with. A direction follows.
+pub const MIGRATION: &str = "migration";
 /// The communicator of all ranks of one launch.
 pub const COMM_WORLD: &str = "MPI_COMM_WORLD";
 /// The spans of a thread in a parallel region. Threads run a region's tasks in its barriers.

@@ -9,16 +9,19 @@ use super::table::table;
 pub enum Merging {
     /// It is a count, and the counts are added.
     Sum,
+    /// It is a share, and the greatest is kept.
+    Max,
     /// Each distinct value gets a line, unless the merge works out a value of its own.
     Lines,
     /// It describes one input, and is not carried over.
     Omit,
 }
 
-use Merging::{Lines, Omit, Sum};
+use Merging::{Lines, Max, Omit, Sum};
 
 table! {
-    /// The name lacks `VESPER::`, as in a spool. One that ends with `_` is followed by a device.
+    /// The name lacks `VESPER::`, as in a spool. One that ends with `_` is followed by a device
+    /// or a source.
     ArchiveProperty (Merging) {
         FormatVersion "FORMAT_VERSION" "The version of this layout: 1" Lines;
         Complete "COMPLETE" "`false` if data is missing that could not be counted" Lines;
@@ -27,6 +30,9 @@ table! {
         LostRecords "LOST_RECORDS" "The number of records that were dropped" Sum;
         CommandLine "COMMAND_LINE" "The command line of the recording" Lines;
         Host "HOST" "The name of the host" Lines;
+        Cost "COST_" "An estimate of the share of the program's time that this source took, such as `0.004`" Max;
+        FixedCost "FIXED_COST_" "The part of that which lower rates and windows cannot save" Max;
+        Budget "BUDGET" "The share that `--overhead` gave" Max;
 
         Clock "CLOCK" "The name of the clock" Lines;
         ClockId "CLOCK_ID" "The boot id, the clock and its time namespace's offset. Traces that share a clock have the same value" Lines;
@@ -153,6 +159,11 @@ table! {
         GpuDriver "CUDA::DRIVER" "Of a GPU: the driver's version";
         SmTpc "CUDA::SM_TPC" "Of a GPU: the TPC of each SM, separated by commas, with `?` where unknown";
         SmGpc "CUDA::SM_GPC" "Of a GPU: the GPC of each SM, in the same form";
+        SmThreads "CUDA::SM_THREADS" "Of a GPU: the most threads on one SM";
+        SmBlocks "CUDA::SM_BLOCKS" "Of a GPU: the most blocks on one SM";
+        SmRegisters "CUDA::SM_REGISTERS" "Of a GPU: the registers of one SM";
+        SmSharedMemory "CUDA::SM_SHARED_MEMORY" "Of a GPU: the bytes of shared memory of one SM";
+        ReservedSharedMemory "CUDA::RESERVED_SHARED_MEMORY" "Of a GPU: the bytes of shared memory that the driver takes for each block";
         GpuProcess "CUDA::PROCESS_" "Of a GPU: the name of the process with that pid, which used it";
 
         VeModel "NEC::MODEL" "Of a VE: `model` in sysfs";

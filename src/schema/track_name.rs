@@ -21,12 +21,15 @@ pub enum TrackName<'a> {
     Gil(u32),
     PosixIo(u32),
     ThreadMetrics(u32),
-    /// By pid.
+    /// These three are by pid.
     Resources(u32),
+    Allocations(u32),
+    PageFaults(u32),
     BlockIo(&'a str),
     /// By device, program and tid.
     DeviceThread(&'a str, &'a str, u32),
     Stream(&'a str, u32),
+    Migrations(&'a str),
     DeviceSamples(&'a str),
     SmWindows(&'a str),
     Sm(&'a str, u32),
@@ -67,10 +70,13 @@ impl TrackName<'_> {
             Self::Gil(tid) => of_thread(Kind::Gil, tid),
             Self::PosixIo(tid) => of_thread(Kind::Io, tid),
             Self::ThreadMetrics(tid) => of_thread(Kind::Metrics, tid),
-            Self::Resources(pid) => of_thread(Kind::Metrics, pid),
+            Self::Resources(pid) | Self::Allocations(pid) | Self::PageFaults(pid) => {
+                of_thread(Kind::Metrics, pid)
+            }
             Self::BlockIo(_) => Kind::Io.into(),
             Self::DeviceThread(_, _, tid) => of_thread(Kind::DeviceThread, tid),
             Self::Stream(_, id) => numbered(Kind::Stream, id),
+            Self::Migrations(_) => Kind::Stream.into(),
             Self::DeviceSamples(_) => Kind::DeviceSamples.into(),
             Self::SmWindows(_) => Kind::SmWindows.into(),
             Self::Sm(_, sm) => numbered(Kind::Sm, sm),
@@ -108,9 +114,12 @@ impl fmt::Display for TrackName<'_> {
             Self::PosixIo(tid) => write!(f, "POSIX I/O events for thread {tid}"),
             Self::ThreadMetrics(tid) => write!(f, "metrics for thread {tid}"),
             Self::Resources(pid) => write!(f, "resource usage of process {pid}"),
+            Self::Allocations(pid) => write!(f, "CUDA allocations of process {pid}"),
+            Self::PageFaults(pid) => write!(f, "managed memory faults of process {pid}"),
             Self::BlockIo(device) => write!(f, "block I/O events for {device}"),
             Self::DeviceThread(device, program, tid) => write!(f, "{device} {program} ({tid})"),
             Self::Stream(device, id) => write!(f, "{device} stream {id}"),
+            Self::Migrations(device) => write!(f, "{device} migrations"),
             Self::DeviceSamples(device) => write!(f, "{device} PC samples"),
             Self::SmWindows(device) => write!(f, "{device} SM windows"),
             Self::Sm(device, sm) => write!(f, "{device} SM {sm}"),

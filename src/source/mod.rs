@@ -26,7 +26,7 @@ use self::identity::IdentityReader;
 pub use self::members::Members;
 pub use self::stop::{Stop, Ticker};
 use crate::event::{Cpu, Owner, Pid, TrackId};
-use crate::schema::TrackName;
+use crate::schema::{ArchiveProperty, TrackName};
 use crate::spool::Sink;
 use crate::symbols::Resolver;
 
@@ -46,6 +46,8 @@ pub struct Config {
     pub rank_variable: Option<String>,
     /// The only processes to record, on the CPUs and on Vector Engines.
     pub members: Option<Members>,
+    /// The share of the program's time that all sources together may take.
+    pub overhead: Option<f64>,
     /// The sources whose failure is an error, if not all.
     #[serde(skip)]
     pub required: Option<Vec<Name>>,
@@ -100,6 +102,17 @@ impl Config {
         }
     }
 
+    /// Divides a budget among the sources. With `keeps_rate`, the CPUs are sampled as the user said.
+    pub fn share_budget(&mut self, budget: f64, keeps_rate: bool) {
+        // What is left over is for the records of context switches, and for errors of the estimate.
+        let cpu_part = if self.cuda.is_some() { 0.3 } else { 0.8 };
+        self.overhead = Some(budget);
+        self.cpu.budget = Some(budget * cpu_part).filter(|_| !keeps_rate);
+        self.cuda.iter_mut().for_each(|cuda| cuda.settings.budget = Some(budget * 0.6));
+        // A Vector Engine runs beside the host.
+        self.nec.iter_mut().for_each(|nec| nec.budget = Some(budget));
+    }
+
     pub fn requires(&self, name: Name) -> bool {
         self.required.as_ref().is_none_or(|required| required.contains(&name))
     }
@@ -137,6 +150,7 @@ pub const SOURCES: [Source; 8] = [
 pub fn prepare(sources: &[Source], config: &Config, setup: &mut Setup) -> Result<Vec<String>> {
     let identity_reader = IdentityReader::start(config.rank_variable.clone(), setup);
     let helpers = setup.workers.len();
+    config.overhead.inspect(|budget| setup.sink.property(ArchiveProperty::Budget, budget));
     for Source(name, _, prepare) in sources.iter().filter(|source| config.has(source.0)) {
         let (workers, variables) = (setup.workers.len(), setup.environment.len());
         let Err(error) = prepare(config, &identity_reader, setup) else { continue };

@@ -128,6 +128,12 @@ impl Sink {
         id
     }
 
+    pub fn text(&mut self, text: impl Into<String>) -> TextId {
+        let id = TextId::fresh();
+        self.define(Definition::Text(id, text.into()));
+        id
+    }
+
     pub fn attribute(&mut self, name: AttributeName) -> AttributeId {
         self.blocks.attribute(name)
     }
@@ -146,6 +152,13 @@ impl Sink {
     /// Sets an archive property that each device has a value of.
     pub fn property_of(&mut self, device: &str, property: ArchiveProperty, value: impl Display) {
         self.define(Definition::Property(property.of_device(device), value.to_string()));
+    }
+
+    /// Stores an estimate of the share of the program's time that a source took, and the part of
+    /// it that lower rates and windows cannot save.
+    pub fn cost(&mut self, source: &str, share: f64, fixed: f64) {
+        self.property_of(source, ArchiveProperty::Cost, format_args!("{share:.6}"));
+        self.property_of(source, ArchiveProperty::FixedCost, format_args!("{fixed:.6}"));
     }
 
     /// Prints a notice, and stores it in the trace.
@@ -219,8 +232,11 @@ impl Output for Blocks {
 impl Blocks {
     fn attribute(&mut self, name: AttributeName) -> AttributeId {
         let id = AttributeId::fresh();
-        let definition =
-            if name.is_context() { Definition::StackAttribute } else { Definition::Attribute };
+        let definition = match name {
+            _ if name.is_context() => Definition::StackAttribute,
+            _ if name.is_text() => Definition::TextAttribute,
+            _ => Definition::Attribute,
+        };
         self.define(&definition(id, name.into()));
         id
     }

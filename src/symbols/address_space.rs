@@ -45,7 +45,7 @@ impl Mapping {
         file.open(time)
     }
 
-    pub(super) fn path(&self) -> Option<&Path> {
+    pub fn path(&self) -> Option<&Path> {
         if let Backing::File(mapped) = &*self.backing { Some(&mapped.path) } else { None }
     }
 

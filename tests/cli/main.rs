@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod budget;
 mod command;
 mod control;
 mod corpus;

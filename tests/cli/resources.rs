@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Sandbox, assert_near, build};
+use crate::support::{Sandbox, assert_near, build, number};
 
 /// It prints its own counts, and then works on, so that a reading follows.
 const SCRIPT: &str = "
@@ -24,10 +24,6 @@ time.sleep(1); os._exit(0)
 fn processes(sandbox: &Sandbox, options: &str) -> Vec<Value> {
     let report = sandbox.vesper(&format!("report t --json {options}")).succeed().stdout;
     serde_json::from_str::<Value>(&report).unwrap()["processes"].as_array().unwrap().clone()
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
 }
 
 #[test]

@@ -22,6 +22,7 @@ class Mode:
     needs_root: bool = False
     #: It does nothing while another recorder holds the GPU's counters.
     needs_gpu_counters: bool = False
+    sees_each_launch: bool = True
 
     @property
     def unwinds(self) -> bool:
@@ -57,6 +58,8 @@ MODES = [
     Mode("cuda", "--cuda", CUPTI),
     Mode("cuda-stacks", "--cuda -g", CUPTI),
     Mode("cuda-api", "--cuda-api", CUPTI),
+    Mode("cuda-budget", "--cuda --overhead 1%", CUPTI, sees_each_launch=False),
+    Mode("cuda-memory", "--cuda-memory --cuda-graphs whole", CUPTI, sees_each_launch=False),
     Mode("cuda-sm", "--cuda-sm", (Kind.GPU, Kind.SIMULATED_GPU)),
     Mode("cuda-pc-sampling", "--cuda-pc-sampling", CUPTI, needs_gpu_counters=True),
     Mode("job-cuda", "--cuda", CUPTI, is_job=True),

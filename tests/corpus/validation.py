@@ -68,7 +68,7 @@ def check_report(shell: Shell, directory: Path, program: Program, mode: Mode) ->
     facts += [f"{lost['records']} records lost"] if lost["records"] else []
     facts += [f"finding {finding['id']}" for finding in report["findings"]]
     if program.kind is not Kind.CPU:
-        facts += check_launches(report, program)
+        facts += check_launches(report, program, mode)
         if mode.needs_gpu_counters and not samples.get("GPU"):
             facts.append("no GPU samples")
         if mode.unwinds and program.kind is Kind.GPU:
@@ -96,7 +96,7 @@ def check_stacks(report: Json, program: Program) -> list[str]:
     return [*facts, f"{lost['joined_stacks'] / lost['unwound_stacks']:.1%} inferred"]
 
 
-def check_launches(report: Json, program: Program) -> list[str]:
+def check_launches(report: Json, program: Program, mode: Mode) -> list[str]:
     total = sum(kernel["launches"] for kernel in report["kernels"])
     said = "\n".join(report["lost"]["notices"] + report["lost"]["reasons"])
     if not total:
@@ -104,7 +104,7 @@ def check_launches(report: Json, program: Program) -> list[str]:
     facts = [f"{total:,} kernels"]
     for name, expected in program.launches.items():
         found = sum(k["launches"] for k in report["kernels"] if k["name"].split("(")[0] == name)
-        if found == expected:
+        if found == expected or (found < expected and not mode.sees_each_launch):
             continue
         mismatch = f"{name} has {found} of {expected} launches"
         excuse = program.excuses.get(name)

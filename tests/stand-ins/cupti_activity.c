@@ -108,16 +108,21 @@ CUptiResult cuptiGetVersion(uint32_t *version) {
     return CUPTI_SUCCESS;
 }
 
+#define NAMED(name) [CUPTI_DRIVER_TRACE_CBID_##name] = #name
+
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, const char **name) {
-    const int is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
-    if (is_driver && cbid == CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithFlags) {
-        *name = "cuGraphInstantiateWithFlags";
-        return CUPTI_SUCCESS;
+    static const char *const DRIVER_NAMES[IDS] = {
+        NAMED(cuLaunchKernel),   NAMED(cuGraphInstantiateWithFlags),
+        NAMED(cuCtxSynchronize), NAMED(cuMemAlloc_v2),
+        NAMED(cuMemFree_v2),     NAMED(cuMemAllocManaged),
+        NAMED(cuProfilerStart),  NAMED(cuProfilerStop),
+    };
+    const int is_launch = cbid == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000;
+    *name = is_launch ? "cudaLaunchKernel_v7000" : NULL;
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+        *name = cbid < IDS ? DRIVER_NAMES[cbid] : NULL;
     }
-    *name = is_driver ? "cuLaunchKernel" : "cudaLaunchKernel_v7000";
-    const uint32_t known = is_driver ? CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel
-                                     : CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000;
-    return cbid == known ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+    return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
@@ -159,6 +164,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) DOES(clients->kinds[kin
 CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) DOES(stand_in_attributes[attribute] = *(uint8_t *)value)
 CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) DOES(*(uint8_t *)value = stand_in_attributes[attribute])
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) DOES(getenv("STAND_IN_PC_TAKEN") ? abort() : (void)(clients->kinds[kind] = 0))
+CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig *config, uint32_t count) DOES()
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *dropped) DOES(*dropped = 0)
 
 /* The second interface, as CUDA 13.3 has it. Whether a client shares is the byte after four words. */

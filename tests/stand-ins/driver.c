@@ -31,9 +31,11 @@ void stand_in_announce(uint32_t domain, uint32_t id, const void *data) {
 
 void stand_in_call(uint32_t domain, uint32_t id, const char *name, int leaves,
                    uint32_t correlation) {
+    static const uint64_t ARGUMENTS[16];
     CUresult result = CUDA_SUCCESS;
     CUpti_CallbackData data = {.callbackSite = leaves ? CUPTI_API_EXIT : CUPTI_API_ENTER};
     data.functionName = name, data.functionReturnValue = &result, data.correlationId = correlation;
+    data.functionParams = ARGUMENTS;
     stand_in_announce(domain, id, &data);
 }
 
@@ -45,6 +47,25 @@ __attribute__((weak)) CUresult cuCtxGetCurrent(CUcontext *pctx) {
     }
     *pctx = NULL;
     return CUDA_SUCCESS;
+}
+
+__attribute__((weak)) CUresult cuCtxGetDevice(CUdevice *device) {
+    *device = 0;
+    return CUDA_SUCCESS;
+}
+
+/* Those of an H100. */
+__attribute__((weak)) CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib,
+                                                    CUdevice dev) {
+    static const int VALUES[CU_DEVICE_ATTRIBUTE_MAX] = {
+        [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR] = 2048,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR] = 32,
+        [CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR] = 65536,
+        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR] = 233472,
+        [CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK] = 1024,
+    };
+    *pi = VALUES[attrib];
+    return dev < count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult cuInit(unsigned Flags) {

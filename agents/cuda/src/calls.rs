@@ -6,12 +6,17 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
 
-use cupti_sys::driver::CUresult;
+use cupti_sys::driver::{
+    CUfunction, CUresult, CUstream, cuLaunchKernel_params, cuLaunchKernelEx_params,
+};
 
+use crate::memory_calls::MemoryCall;
 use crate::outbox::Outbox;
 
 /// `CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH`.
 const GRAPH_DEVICE_LAUNCH: u64 = 4;
+/// `CU_STREAM_PER_THREAD`.
+const STREAM_PER_THREAD: usize = 2;
 
 /// An upper bound on the number of functions in the runtime, and in the driver.
 pub const MAX_FUNCTIONS: u32 = 2048;
@@ -25,23 +30,70 @@ pub struct Call {
     pub arguments: *const c_void,
 }
 
+/// A kernel, and how it is launched.
+#[derive(Clone, Copy, PartialEq)]
+pub struct LaunchShape {
+    /// A function, or a `CUkernel` that stands for one in each context.
+    pub function: CUfunction,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared_memory: u32,
+}
+
+impl LaunchShape {
+    pub fn blocks(&self) -> u64 {
+        product(self.grid)
+    }
+
+    pub fn warps(&self) -> u64 {
+        self.blocks().saturating_mul(product(self.block).div_ceil(32))
+    }
+}
+
+pub fn product(sizes: [u32; 3]) -> u64 {
+    sizes.into_iter().fold(1, |product, size| product.saturating_mul(size.into()))
+}
+
 pub struct Function {
     pub name: String,
     /// The number of the function's name, once that has been sent to the recorder.
     pub number: OnceLock<u32>,
-    /// Whether it can put kernels, copies or memsets on a device.
+    /// Whether it is the driver's, and can put kernels, copies or memsets on a device.
     pub submits: bool,
+    /// Whether it is the driver's, and can make its thread wait for the GPU.
+    pub waits: bool,
+    pub memory: Option<MemoryCall>,
     pub is_trivial: bool,
-    kind: Kind,
+    pub kind: Kind,
 }
 
-pub fn submits(name: &str) -> bool {
-    ["Launch", "Memcpy", "Memset"].iter().any(|word| name.contains(word)) && !name.contains("Node")
+impl Function {
+    pub fn new(name: String, is_driver: bool) -> Self {
+        let stem = if is_driver { stem(&name) } else { "" };
+        let has = |word: &str| stem.contains(word);
+        // An asynchronous copy to pageable memory returns only when it is done.
+        let is_blocking_copy = stem.starts_with("Memcpy") && (!has("Async") || has("DtoHAsync"));
+        Self {
+            kind: Kind::of(stem),
+            submits: ["Launch", "Memcpy", "Memset"].into_iter().any(has) && !has("Node"),
+            waits: stem.ends_with("Synchronize") || stem == "MemFree" || is_blocking_copy,
+            memory: MemoryCall::of(&name),
+            is_trivial: is_trivial(&name),
+            number: OnceLock::new(),
+            name,
+        }
+    }
+}
+
+/// A driver function's name without `cu`, and without suffixes like `_v2` and `_ptsz`. These leave
+/// the first arguments alone.
+fn stem(name: &str) -> &str {
+    name.split('_').next().unwrap_or_default().trim_start_matches("cu")
 }
 
 /// Whether a function only queries state on the host. Libraries make several such calls for each
 /// launch.
-pub fn is_trivial(name: &str) -> bool {
+fn is_trivial(name: &str) -> bool {
     const NAMES: [&str; 8] = [
         "cuKernelGetName",
         "cuCtxGetCurrent",
@@ -62,12 +114,17 @@ pub enum Kind {
     Launch,
     LaunchEx,
     GraphLaunch,
+    CreateGraph,
     /// The first argument is where the executable graph goes, and the second is the graph.
     Instantiate,
     /// The first argument is the executable graph, and the second is its new content.
     UpdateGraph,
-    /// Changes one node of an executable graph.
+    /// Changes one node of an executable graph, which is the first argument.
     UpdateNode,
+    /// Like `UpdateNode`. The other arguments are a kernel node and its parameters.
+    UpdateKernelNode,
+    /// Switches a node of an executable graph on or off.
+    EnableNode,
     DestroyGraph,
     BeginCapture,
     EndCapture,
@@ -77,6 +134,10 @@ pub enum Kind {
     Unload,
     /// Like `Unload`, for the device that is the first argument.
     ResetDevice,
+    /// The third argument is the number of bytes. Otherwise like `Work`.
+    Copy,
+    StartProfiler,
+    StopProfiler,
     /// Needs a context, and may put work on the device.
     Work,
     Other,
@@ -96,18 +157,72 @@ impl Call {
         let function = FUNCTIONS.get(2 * id as usize + usize::from(is_driver))?.get_or_init(|| {
             // SAFETY: the name is a C string.
             let name = unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned();
-            let kind = if is_driver { Kind::of(&name) } else { Kind::Other };
-            Box::new(Function {
-                kind,
-                submits: submits(&name),
-                is_trivial: is_trivial(&name),
-                number: OnceLock::new(),
-                name,
-            })
+            Box::new(Function::new(name, is_driver))
         });
         // SAFETY: after a call of the driver there is its result. The runtime's are of any type.
         let result = result.map(|result| if is_driver { unsafe { *result.cast() } } else { 0 });
         Some(Self { function, kind: function.kind, result, arguments })
+    }
+
+    /// The kernel that this call launches.
+    pub fn shape(&self) -> Option<LaunchShape> {
+        // SAFETY: the kind of the call says what its arguments are.
+        unsafe {
+            match self.kind {
+                Kind::LaunchEx => {
+                    let arguments = &*self.arguments.cast::<cuLaunchKernelEx_params>();
+                    arguments.config.as_ref().map(|launch| LaunchShape {
+                        function: arguments.f,
+                        grid: [launch.gridDimX, launch.gridDimY, launch.gridDimZ],
+                        block: [launch.blockDimX, launch.blockDimY, launch.blockDimZ],
+                        dynamic_shared_memory: launch.sharedMemBytes,
+                    })
+                }
+                Kind::Launch => {
+                    let launch = self.arguments.cast::<cuLaunchKernel_params>();
+                    Some(LaunchShape {
+                        function: (*launch).f,
+                        grid: [(*launch).gridDimX, (*launch).gridDimY, (*launch).gridDimZ],
+                        block: [(*launch).blockDimX, (*launch).blockDimY, (*launch).blockDimZ],
+                        dynamic_shared_memory: (*launch).sharedMemBytes,
+                    })
+                }
+                _ => None,
+            }
+        }
+    }
+
+    /// The stream into which this call launches a kernel.
+    pub fn stream(&self) -> Option<CUstream> {
+        // SAFETY: the kind of the call says what its arguments are.
+        let stream = unsafe {
+            match self.kind {
+                Kind::LaunchEx => {
+                    (*self.arguments.cast::<cuLaunchKernelEx_params>()).config.as_ref()?.hStream
+                }
+                Kind::Launch => (*self.arguments.cast::<cuLaunchKernel_params>()).hStream,
+                _ => return None,
+            }
+        };
+        let is_per_thread = stream.is_null() && self.function.name.ends_with("_ptsz");
+        Some(if is_per_thread {
+            std::ptr::without_provenance_mut(STREAM_PER_THREAD)
+        } else {
+            stream
+        })
+    }
+
+    /// The handle of the kernel or graph that this call submits, and the logarithm of its size.
+    pub fn subject(&self) -> (usize, Option<u32>) {
+        // SAFETY: the kind of the call says what its arguments are.
+        unsafe {
+            match (self.kind, self.shape()) {
+                (_, Some(shape)) => (shape.function.addr(), shape.blocks().checked_ilog2()),
+                (Kind::GraphLaunch, _) => (self.argument(0), None),
+                (Kind::Copy, _) => (0, self.argument::<usize>(2).checked_ilog2()),
+                _ => (0, None),
+            }
+        }
     }
 
     /// If this call instantiates a graph for launch from the device, reports that those launches
@@ -142,19 +257,22 @@ impl Call {
 }
 
 impl Kind {
-    /// The kind of a function of the driver.
-    pub fn of(name: &str) -> Self {
-        // Suffixes like `_v2` and `_ptsz` leave the first arguments alone.
-        let name = name.split('_').next().unwrap_or_default().trim_start_matches("cu");
+    /// The kind of the driver's function with this stem.
+    fn of(name: &str) -> Self {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         match name {
             "LaunchKernel" | "LaunchCooperativeKernel" => Self::Launch,
             "LaunchKernelEx" => Self::LaunchEx,
             "GraphLaunch" => Self::GraphLaunch,
+            "GraphCreate" => Self::CreateGraph,
             "GraphExecUpdate" => Self::UpdateGraph,
-            "GraphExecKernelNodeSetParams"
-            | "GraphExecNodeSetParams"
-            | "GraphExecChildGraphNodeSetParams" => Self::UpdateNode,
+            "GraphExecKernelNodeSetParams" => Self::UpdateKernelNode,
+            "GraphExecNodeSetParams" | "GraphExecChildGraphNodeSetParams" => Self::UpdateNode,
+            "GraphNodeSetEnabled" => Self::EnableNode,
+            "ProfilerStart" => Self::StartProfiler,
+            "ProfilerStop" => Self::StopProfiler,
+            "Memcpy" | "MemcpyAsync" => Self::Copy,
+            _ if starts(&["MemcpyHtoD", "MemcpyDtoH", "MemcpyDtoD"]) => Self::Copy,
             "GraphExecDestroy" => Self::DestroyGraph,
             "StreamEndCapture" => Self::EndCapture,
             "ModuleUnload" => Self::UnloadModule,
@@ -182,8 +300,16 @@ mod tests {
             "cuCtxSetCurrent",
         ];
         assert_eq!(
-            names.map(Kind::of),
+            names.map(|name| Function::new(name.into(), true).kind),
             [Kind::Launch, Kind::LaunchEx, Kind::Work, Kind::BeginCapture, Kind::Other]
         );
+    }
+
+    #[test]
+    fn only_calls_that_can_block_are_waits() {
+        let waits = |name: &str| Function::new(name.into(), true).waits;
+        let blocking = "cuCtxSynchronize_v2 cuMemcpyHtoD_v2 cuMemcpyDtoHAsync_v2_ptsz cuMemFree_v2";
+        let others = "cuMemcpyHtoDAsync_v2 cuMemFreeAsync cuStreamWaitEvent cuGraphAddMemcpyNode";
+        assert!(blocking.split(' ').all(waits) && !others.split(' ').any(waits));
     }
 }

@@ -1,20 +1,21 @@
 //! A process's connection to the recorder. A forked child opens its own when it first needs one.
 
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{Once, OnceLock};
 use std::{cell, ptr};
 
 use agent_runtime::isolation;
 use cuda_protocol::Settings;
-use rustc_hash::FxHashSet;
 
+use crate::cost::Cost;
+use crate::nvtx::Nvtx;
 use crate::outbox::Outbox;
 
 pub struct Connection {
     pub settings: Settings,
     pub outbox: Outbox,
-    /// The domains and strings that the program has registered with NVTX.
-    pub nvtx_names: Mutex<FxHashSet<&'static Vec<u8>>>,
+    pub nvtx: Nvtx,
+    pub cost: Cost,
     slot: &'static Slot,
 }
 
@@ -53,7 +54,7 @@ impl Connection {
         let directory = isolation::own_directory()?;
         let settings = agent_channel::settings::read(directory)?;
         let outbox = Outbox::new(agent_channel::connect(directory).ok()?);
-        Some(Self { settings, outbox, nvtx_names: Mutex::default(), slot })
+        Some(Self { settings, outbox, nvtx: Nvtx::default(), cost: Cost::default(), slot })
     }
 
     /// False in a forked child, where the ring is not mapped.

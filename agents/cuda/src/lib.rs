@@ -10,12 +10,15 @@ mod activity;
 mod call_tracer;
 mod calls;
 mod connection;
+mod cost;
 mod dynamic_parallelism;
 mod mask;
+mod memory_calls;
 mod nvtx;
 mod outbox;
 mod python_lines;
 mod sm;
+mod stack_budget;
 mod stacks;
 
 use std::ffi::c_int;
@@ -76,11 +79,11 @@ fn start(connection: &'static Connection) -> Result<(), Error> {
     let Connection { settings, outbox, .. } = connection;
     let driver = Box::leak(Box::new(Driver::load()?));
     let tool = match &settings.sm {
-        Some(sm) => Tool::Sanitizer(Box::new(SmTracing::load(driver, outbox, sm)?)),
+        Some(sm) => Tool::Sanitizer(Box::new(SmTracing::load(driver, connection, sm)?)),
         None => Tool::Cupti(Box::new(Activity::load(driver, connection)?)),
     };
     let (calls, masks) =
-        (CallTracer::new(connection), Masks::new(driver, outbox, settings.tpcs.clone()));
+        (CallTracer::new(driver, connection), Masks::new(driver, outbox, settings.tpcs.clone()));
     let pid = std::process::id();
     let agent = AGENT.get_or_init(|| Agent { pid, connection, driver, outbox, calls, masks, tool });
     match &agent.tool {
@@ -118,6 +121,7 @@ impl Agent {
                 Tool::Sanitizer(sms) => sms.collect(),
             };
             let Some(pause) = pause else { break };
+            self.connection.cost.report_if_due(self.outbox);
             std::thread::sleep(pause);
         }
         self.finish();
@@ -129,6 +133,7 @@ impl Agent {
             Tool::Cupti(activity) => activity.stop(),
             Tool::Sanitizer(sms) => sms.stop(),
         }
+        self.connection.cost.report(self.outbox);
         self.outbox.set_pending(false);
     }
 }

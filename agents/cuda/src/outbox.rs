@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use agent_channel::{Batch, Producer};
 use agent_runtime::isolation::lock;
-use cuda_protocol::{MAX_DEFINITIONS, MAX_NAME_LEN, Message, NameKind};
-use cupti_sys::driver::Driver;
+use cuda_protocol::{MAX_DEFINITIONS, MAX_NAME_LEN, Message, NameKind, SmLimits};
+use cupti_sys::driver::*;
+use cupti_sys::{Error, get};
 use rustc_hash::FxHashMap;
 
 /// The most bytes of NVTX names that are kept. Some programs put a counter into each range's name.
@@ -27,7 +28,7 @@ pub struct Outbox {
 pub struct Sender {
     ring: Producer,
     /// The number of each name, by kind. The key is the text, since its address may be reused.
-    names: [FxHashMap<Box<[u8]>, u32>; 3],
+    names: [FxHashMap<Box<[u8]>, u32>; 5],
     annotation_bytes: usize,
     retries: u32,
 }
@@ -59,6 +60,11 @@ impl Outbox {
             && let count = uuids.len()
             && self.sender().ring.push(&Message::Devices(uuids))
         {
+            for device in 0..count as u32 {
+                if let Ok(limits) = sm_limits(driver, device) {
+                    self.sender().send(&Message::Limits(device, limits));
+                }
+            }
             self.device_count.store(count, Ordering::Release);
         }
         self.device_count() > 0
@@ -160,7 +166,7 @@ impl Sender {
         if let Some(&number) = self.names[kind as usize].get(name) {
             return Some(number);
         }
-        let is_annotation = kind == NameKind::Annotation;
+        let is_annotation = matches!(kind, NameKind::Annotation | NameKind::RangePath);
         if is_annotation && self.annotation_bytes > ANNOTATION_BUDGET && name != FURTHER {
             return self.name(kind, FURTHER);
         }
@@ -168,6 +174,22 @@ impl Sender {
         (number < MAX_DEFINITIONS && self.try_send(&Message::Name(kind, name))).then(|| {
             self.annotation_bytes += usize::from(is_annotation) * (name.len() + NAME_OVERHEAD);
             *self.names[kind as usize].entry(name.into()).or_insert(number as u32)
+        })
+    }
+}
+
+fn sm_limits(driver: &Driver, ordinal: u32) -> Result<SmLimits, Error> {
+    // SAFETY: the calls take only numbers, and places for their answers.
+    unsafe {
+        let device = get!(driver, cuDeviceGet(ordinal.cast_signed()))?;
+        let limit =
+            |which| get!(driver, cuDeviceGetAttribute(which, device)).map(i32::cast_unsigned);
+        Ok(SmLimits {
+            threads: limit(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
+            blocks: limit(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR)?,
+            registers: limit(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?,
+            shared_memory: limit(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?,
+            reserved_shared_memory: limit(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK)?,
         })
     }
 }

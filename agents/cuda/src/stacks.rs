@@ -1,31 +1,45 @@
-//! Captures the CPU stack at each launch. Each distinct stack is sent once, and GPU work refers to
-//! it by number.
+//! Captures the CPU stack at launches and other calls. Each distinct stack is sent once, and records
+//! refer to it by number.
+//!
+//! Where calls come too fast to unwind each, a call reuses the last stack of its site. A site is
+//! known by what is cheap to read: the depth of the stack, the innermost Python frames, the function
+//! that is called, and what it submits.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Mutex, OnceLock};
 
-use agent_runtime::isolation::lock;
+use agent_runtime::isolation::{self, lock};
 use agent_runtime::python::{self, Interpreter};
 use agent_runtime::unwind::StackWalker;
 use cuda_protocol::{MAX_DEFINITIONS, Message};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::calls::Call;
 use crate::connection::{self, Connection};
+use crate::cost::Cost;
 use crate::outbox::Outbox;
 use crate::python_lines::PythonLines;
+use crate::stack_budget::StackBudget;
 
 /// Libraries whose frames lie between the program's call and the agent's callback.
 const SKIPPED_LIBRARIES: [&str; 4] =
     ["libvesper-agent.so", "libcupti.so", "libsanitizer-public.so", "libcuda.so"];
 /// When a thread has cached this many stacks, it forgets them.
 const MAX_KNOWN: usize = 1 << 14;
+/// The share of a thread's time that unwinding may take, and its most of a user's budget.
+const SHARE: f64 = 0.005;
+const PART_OF_BUDGET: f64 = 0.2;
+/// How many Python frames tell sites apart. In PyTorch, the fourth is the caller of a module.
+const SITE_FRAMES: usize = 4;
 
 static PYTHON: OnceLock<Interpreter> = OnceLock::new();
 
 pub struct Stacks {
     outbox: &'static Outbox,
+    cost: &'static Cost,
+    share: f64,
     sent: Mutex<Sent>,
 }
 
@@ -47,6 +61,9 @@ struct Thread {
     /// The return addresses, and then a hash of each Python frame.
     key: Vec<u64>,
     known: FxHashMap<Box<[u64]>, u32>,
+    /// The last stack of each site, by the site's hash.
+    sites: FxHashMap<u64, u32>,
+    budget: Option<StackBudget>,
     unloads: u64,
 }
 
@@ -57,6 +74,8 @@ thread_local! {
         python_frames: Vec::new(),
         key: Vec::new(),
         known: FxHashMap::default(),
+        sites: FxHashMap::default(),
+        budget: None,
         unloads: 0,
     });
 }
@@ -67,23 +86,43 @@ impl Stacks {
         {
             PYTHON.get_or_init(|| interpreter);
         }
-        Self { outbox: &connection.outbox, sent: Mutex::default() }
+        let share = connection.settings.budget.map_or(SHARE, |all| SHARE.min(all * PART_OF_BUDGET));
+        Self { outbox: &connection.outbox, cost: &connection.cost, share, sent: Mutex::default() }
     }
 
-    /// The number of the calling thread's stack. `None` if there is no room to send it.
-    pub fn capture(&self) -> Option<u32> {
-        let number = THREAD.try_with(|thread| self.capture_on(&mut thread.borrow_mut())).ok()?;
-        number.or_else(|| {
+    /// The number of the calling thread's stack, and whether it is reused. `None` if there is no
+    /// room to send it.
+    pub fn capture(&self, call: &Call) -> Option<(u32, bool)> {
+        let found = THREAD.try_with(|thread| self.find(&mut thread.borrow_mut(), call)).ok()?;
+        found.or_else(|| {
             self.outbox.sender().lose(1);
             None
         })
     }
 
+    fn find(&self, thread: &mut Thread, call: &Call) -> Option<(u32, bool)> {
+        let mut site = FxBuildHasher.build_hasher();
+        let depth = (&raw const site).addr();
+        (depth, std::ptr::from_ref(call.function), call.subject()).hash(&mut site);
+        thread.python.iter_mut().for_each(|reader| reader.hash_innermost(SITE_FRAMES, &mut site));
+        let budget =
+            thread.budget.get_or_insert_with(|| StackBudget::new(self.share, isolation::now()));
+        if let (false, Some(&number)) = (budget.is_due(), thread.sites.get(&site.finish())) {
+            return Some((number, true));
+        }
+        let (start, number, end) = (isolation::now(), self.capture_on(thread), isolation::now());
+        thread.budget.iter_mut().for_each(|budget| budget.charge(start, end));
+        self.cost.add(end - start);
+        thread.sites.insert(site.finish(), number?);
+        Some((number?, false))
+    }
+
     fn capture_on(&self, thread: &mut Thread) -> Option<u32> {
-        let Thread { walker, python, python_frames, key, known, unloads } = thread;
+        let Thread { walker, python, python_frames, key, known, sites, unloads, .. } = thread;
         let now = walker.refresh();
-        if std::mem::replace(unloads, now) != now || known.len() > MAX_KNOWN {
+        if std::mem::replace(unloads, now) != now || known.len().max(sites.len()) > MAX_KNOWN {
             known.clear();
+            sites.clear();
         }
         key.clear();
         python_frames.clear();

@@ -4,6 +4,7 @@
 //! GIL. So they are exact, unlike frames that are read from outside.
 
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -83,12 +84,8 @@ impl Reader {
     /// Appends the frames, innermost first, or none if they cannot be read. The last is an entry
     /// frame, unless there are more than [`cpython_reader::MAX_FRAMES`].
     pub fn walk(&mut self, frames: &mut Vec<Frame>) {
-        let Interpreter { runtime, is_initialized, thread_state, has_failed } = self.interpreter;
-        // While Python exits, it frees the states of its other threads.
-        if has_failed.load(Relaxed) || is_initialized() == 0 {
-            return;
-        }
-        let state @ 1.. = thread_state() as u64 else { return };
+        let Interpreter { runtime, has_failed, .. } = self.interpreter;
+        let Some(state) = self.thread_state() else { return };
         let (before, mut is_sound) = (frames.len(), true);
         self.walked.clear();
         for frame in runtime.frames(&mut self.memory, state) {
@@ -110,6 +107,24 @@ impl Reader {
             frames.truncate(before);
             has_failed.store(true, Relaxed);
         }
+    }
+
+    /// Hashes where the innermost `count` frames are. That is much cheaper than a walk.
+    pub fn hash_innermost(&mut self, count: usize, hasher: &mut impl Hasher) {
+        let Some(state) = self.thread_state() else { return };
+        for frame in self.interpreter.runtime.frames(&mut self.memory, state).take(count) {
+            match frame {
+                Ok(frame) => (frame.code, frame.instruction).hash(hasher),
+                Err(_) => self.interpreter.has_failed.store(true, Relaxed),
+            }
+        }
+    }
+
+    fn thread_state(&self) -> Option<u64> {
+        let Interpreter { is_initialized, thread_state, has_failed, .. } = self.interpreter;
+        // While Python exits, it frees the states of its other threads.
+        let is_readable = !has_failed.load(Relaxed) && is_initialized() != 0;
+        is_readable.then(|| thread_state() as u64).filter(|&state| state != 0)
     }
 
     /// Describes the code of a frame that [`Self::walk`] has just given.

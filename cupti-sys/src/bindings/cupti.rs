@@ -804,6 +804,40 @@ pub const CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC: CUpti_ActivityMemoryKind = 6
 pub const CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC: CUpti_ActivityMemoryKind = 7;
 pub const CUPTI_ACTIVITY_MEMORY_KIND_FORCE_INT: CUpti_ActivityMemoryKind = 2147483647;
 pub type CUpti_ActivityMemoryKind = ::std::os::raw::c_uint;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_UNKNOWN:
+    CUpti_ActivityUnifiedMemoryCounterScope = 0;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_SINGLE_DEVICE:
+    CUpti_ActivityUnifiedMemoryCounterScope = 1;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES:
+    CUpti_ActivityUnifiedMemoryCounterScope = 2;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_COUNT:
+    CUpti_ActivityUnifiedMemoryCounterScope = 3;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_FORCE_INT:
+    CUpti_ActivityUnifiedMemoryCounterScope = 2147483647;
+pub type CUpti_ActivityUnifiedMemoryCounterScope = ::std::os::raw::c_uint;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_UNKNOWN:
+    CUpti_ActivityUnifiedMemoryCounterKind = 0;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD:
+    CUpti_ActivityUnifiedMemoryCounterKind = 1;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH:
+    CUpti_ActivityUnifiedMemoryCounterKind = 2;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_CPU_PAGE_FAULT_COUNT:
+    CUpti_ActivityUnifiedMemoryCounterKind = 3;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_GPU_PAGE_FAULT:
+    CUpti_ActivityUnifiedMemoryCounterKind = 4;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_THRASHING:
+    CUpti_ActivityUnifiedMemoryCounterKind = 5;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_THROTTLING:
+    CUpti_ActivityUnifiedMemoryCounterKind = 6;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_REMOTE_MAP:
+    CUpti_ActivityUnifiedMemoryCounterKind = 7;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOD:
+    CUpti_ActivityUnifiedMemoryCounterKind = 8;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_COUNT: CUpti_ActivityUnifiedMemoryCounterKind =
+    9;
+pub const CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_FORCE_INT:
+    CUpti_ActivityUnifiedMemoryCounterKind = 2147483647;
+pub type CUpti_ActivityUnifiedMemoryCounterKind = ::std::os::raw::c_uint;
 pub const CUPTI_ACTIVITY_PARTITIONED_GLOBAL_CACHE_CONFIG_UNKNOWN:
     CUpti_ActivityPartitionedGlobalCacheConfig = 0;
 pub const CUPTI_ACTIVITY_PARTITIONED_GLOBAL_CACHE_CONFIG_NOT_SUPPORTED:
@@ -821,6 +855,24 @@ pub const CUPTI_CHANNEL_TYPE_ASYNC_MEMCPY: CUpti_ChannelType = 2;
 pub const CUPTI_CHANNEL_TYPE_DECOMP: CUpti_ChannelType = 3;
 pub const CUPTI_CHANNEL_TYPE_FORCE_INT: CUpti_ChannelType = 2147483647;
 pub type CUpti_ChannelType = ::std::os::raw::c_uint;
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityUnifiedMemoryCounterConfig {
+    pub scope: CUpti_ActivityUnifiedMemoryCounterScope,
+    pub kind: CUpti_ActivityUnifiedMemoryCounterKind,
+    pub deviceId: u32,
+    pub enable: u32,
+}
+impl Default for CUpti_ActivityUnifiedMemoryCounterConfig {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 #[repr(C)]
 #[repr(align(8))]
 #[derive(Copy, Clone)]
@@ -1089,6 +1141,53 @@ impl Default for CUpti_ActivityKernel9__bindgen_ty_1 {
     }
 }
 impl Default for CUpti_ActivityKernel9 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C, packed(8))]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityUnifiedMemoryCounter2 {
+    pub kind: CUpti_ActivityKind,
+    pub counterKind: CUpti_ActivityUnifiedMemoryCounterKind,
+    pub value: u64,
+    pub start: u64,
+    pub end: u64,
+    pub address: u64,
+    pub srcId: u32,
+    pub dstId: u32,
+    pub streamId: u32,
+    pub processId: u32,
+    pub flags: u32,
+    pub pad: u32,
+}
+impl Default for CUpti_ActivityUnifiedMemoryCounter2 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityGraphTrace {
+    pub kind: CUpti_ActivityKind,
+    pub correlationId: u32,
+    pub start: u64,
+    pub end: u64,
+    pub deviceId: u32,
+    pub graphId: u32,
+    pub contextId: u32,
+    pub streamId: u32,
+    pub reserved: *mut ::std::os::raw::c_void,
+}
+impl Default for CUpti_ActivityGraphTrace {
     fn default() -> Self {
         let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -2024,6 +2123,13 @@ pub struct Cupti {
         ) -> CUptiResult,
         ::libloading::Error,
     >,
+    pub cuptiActivityConfigureUnifiedMemoryCounter: Result<
+        unsafe extern "C" fn(
+            config: *mut CUpti_ActivityUnifiedMemoryCounterConfig,
+            count: u32,
+        ) -> CUptiResult,
+        ::libloading::Error,
+    >,
     pub cuptiFinalize: Result<unsafe extern "C" fn() -> CUptiResult, ::libloading::Error>,
     pub cuptiActivityRegisterTimestampCallback: Result<
         unsafe extern "C" fn(funcTimestamp: CUpti_TimestampCallbackFunc) -> CUptiResult,
@@ -2217,6 +2323,9 @@ impl Cupti {
             unsafe { __library.get(b"cuptiActivityFlushAll\0") }.map(|sym| *sym);
         let cuptiActivitySetAttribute =
             unsafe { __library.get(b"cuptiActivitySetAttribute\0") }.map(|sym| *sym);
+        let cuptiActivityConfigureUnifiedMemoryCounter =
+            unsafe { __library.get(b"cuptiActivityConfigureUnifiedMemoryCounter\0") }
+                .map(|sym| *sym);
         let cuptiFinalize = unsafe { __library.get(b"cuptiFinalize\0") }.map(|sym| *sym);
         let cuptiActivityRegisterTimestampCallback =
             unsafe { __library.get(b"cuptiActivityRegisterTimestampCallback\0") }.map(|sym| *sym);
@@ -2299,6 +2408,7 @@ impl Cupti {
             cuptiActivityRegisterCallbacks,
             cuptiActivityFlushAll,
             cuptiActivitySetAttribute,
+            cuptiActivityConfigureUnifiedMemoryCounter,
             cuptiFinalize,
             cuptiActivityRegisterTimestampCallback,
             cuptiDeviceGetChipName,
@@ -2471,6 +2581,18 @@ impl Cupti {
             (self.cuptiActivitySetAttribute.as_ref().expect("Expected function, got error."))(
                 attr, valueSize, value,
             )
+        }
+    }
+    pub unsafe fn cuptiActivityConfigureUnifiedMemoryCounter(
+        &self,
+        config: *mut CUpti_ActivityUnifiedMemoryCounterConfig,
+        count: u32,
+    ) -> CUptiResult {
+        unsafe {
+            (self
+                .cuptiActivityConfigureUnifiedMemoryCounter
+                .as_ref()
+                .expect("Expected function, got error."))(config, count)
         }
     }
     pub unsafe fn cuptiFinalize(&self) -> CUptiResult {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::run::{Run, finding, greatest, percent, short};
-use crate::analysis::gpu_use::GpuUse;
+use crate::analysis::gpu::gap_causes::GpuUse;
 use crate::analysis::model::{Evidence, Finding};
 use crate::analysis::runtimes::Runtime;
 use crate::analysis::thread::Spent;

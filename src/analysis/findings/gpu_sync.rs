@@ -6,7 +6,7 @@ use crate::message::counted;
 
 pub fn find(run: &Run<'_>) -> Option<Finding> {
     let (gpu, cost) = run.worst_gpu(|gpu| gpu.short_gaps_where(true).1 as f64)?;
-    let stack = gpu.readback_stacks.iter().max_by_key(|stack| stack.1);
+    let stack = gpu.readback_stacks.iter().chain(&gpu.sync_stacks).max_by_key(|stack| stack.1);
     let evidence = stack.map(|stack| run.place(*stack.0)).unwrap_or_default().on(gpu);
     let text = format!(
         "{} is idle for {} of its time in use, after {} or copies to the host{}.",

@@ -11,7 +11,7 @@ pub fn find(run: &Run<'_>) -> Result<Option<Finding>> {
     // Where kernels overlap, one may use the SMs that another leaves.
     let mut gpus: Vec<_> = run.gpus.iter().collect();
     gpus.retain(|gpu| {
-        run.matters(gpu.kernel_ns as f64)
+        run.matters((gpu.kernel_ns + gpu.unknown_ns) as f64)
             && gpu.summed_kernel_ns as f64 <= 1.1 * gpu.kernel_ns as f64
     });
     if gpus.is_empty() || run.stacks.trace.property(ArchiveProperty::CudaSm).is_none() {
@@ -19,10 +19,11 @@ pub fn find(run: &Run<'_>) -> Result<Option<Finding>> {
     }
     let mut kernels = sm::analyse(run.selection)?.kernels;
     kernels.retain(|kernel| {
-        let is_measured = kernel.inferred_launches == 0 || kernel.blocks() < kernel.usable_sms;
+        let is_measured = kernel.inferred_launches == 0 && !kernel.may_hold_other_process
+            || kernel.blocks() < kernel.usable_sms;
         is_measured && kernel.tail_share >= 0.2 && !kernel.sms.is_empty()
     });
-    let idle = |kernel: &sm::Kernel| kernel.time_ns as f64 * kernel.tail_share;
+    let idle = |kernel: &sm::Kernel| kernel.estimated_ns as f64 * kernel.tail_share;
     let costs = gpus.into_iter().map(|gpu| {
         (gpu, kernels.iter().filter(|kernel| kernel.gpu == gpu.name).map(idle).sum::<f64>())
     });
@@ -33,7 +34,7 @@ pub fn find(run: &Run<'_>) -> Result<Option<Finding>> {
             "The SMs of {} are idle for {} of the time of {}, which has {} blocks for {} SMs.",
             gpu.name,
             percent(kernel.tail_share),
-            short(&kernel.name),
+            short(&kernel.short_name),
             kernel.blocks(),
             kernel.usable_sms
         );

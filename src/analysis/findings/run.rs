@@ -1,7 +1,7 @@
 //! What the rules look at, and how they word what they find.
 
 use crate::analysis::function_name::without_parameters;
-use crate::analysis::gpu_use::GpuUse;
+use crate::analysis::gpu::gap_causes::GpuUse;
 use crate::analysis::intervals::{Interval, length_without};
 use crate::analysis::model::{Evidence, Finding, Report};
 use crate::analysis::overhead::Overhead;

@@ -1,7 +1,7 @@
 //! `shared-gpu`: several ranks use one GPU, while other GPUs of the host are unused.
 
 use super::run::{Run, finding};
-use crate::analysis::gpu_use::GpuUse;
+use crate::analysis::gpu::gap_causes::GpuUse;
 use crate::analysis::model::{Evidence, Finding};
 use crate::message::counted;
 use crate::schema::{DeviceKind, TrackKind};

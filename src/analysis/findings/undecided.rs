@@ -13,7 +13,23 @@ pub fn all(run: &Run<'_>) -> Vec<String> {
     }
     // A host that waits for its accelerator does what it should.
     let may_wait = has(TrackKind::Stream) || has(TrackKind::DeviceThread);
-    blocked(run).filter(|_| !has(TrackKind::Waits) && !may_wait).into_iter().collect()
+    let blocked = blocked(run).filter(|_| !has(TrackKind::Waits) && !may_wait);
+    blocked.into_iter().chain(gpu_gaps(run)).collect()
+}
+
+fn gpu_gaps(run: &Run<'_>) -> Option<String> {
+    let shares =
+        run.report.gpus.iter().map(|it| (it, it.unknown_ns as f64 / it.in_use_ns().max(1) as f64));
+    let (gpu, share) =
+        greatest(shares).filter(|it| it.1 >= 0.5 && run.matters(it.0.unknown_ns as f64))?;
+    let is_sampled = gpu.estimated_busy_ns > gpu.busy_ns;
+    is_sampled.then(|| {
+        format!(
+            "why {} was idle, since {} of its time was not timed; --cuda alone times all of it",
+            gpu.device,
+            percent(share)
+        )
+    })
 }
 
 fn blocked(run: &Run<'_>) -> Option<String> {

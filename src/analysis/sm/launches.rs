@@ -7,7 +7,12 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::model::{Kernel, LastWave, Sm, SmReport, product};
+use super::other_processes::{Users, UsualTime};
 use super::verdict::verdict;
+use super::whole_run::{self, AllLaunches};
+use crate::analysis::gpu::kernel_names;
+use crate::analysis::intervals::{hull, length_without};
+use crate::analysis::pauses::Pauses;
 use crate::message::advice;
 use crate::schema::AttributeName::{
     BlockX, BlockY, BlockZ, Blocks, BlocksPerSm, ClusterX, ClusterY, ClusterZ, Continues,
@@ -22,6 +27,7 @@ struct Launch {
     kernel: usize,
     start: u64,
     end: u64,
+    is_end_inferred: bool,
     sms_used: u64,
     /// Over the SMs that it used: from the last block on each to its own end.
     idle_after: u64,
@@ -58,6 +64,7 @@ pub fn analyse(selection: &Selection<'_>) -> Result<SmReport> {
         watched_ns: 0,
         untraced_launches: 0,
         lost_records,
+        gpus: Vec::new(),
         kernels: Vec::new(),
     };
     let each_span = |wanted: fn(TrackKind) -> bool, visit: &mut dyn FnMut(&Location, Span<'_>)| {
@@ -79,12 +86,13 @@ pub fn analyse(selection: &Selection<'_>) -> Result<SmReport> {
     })?;
 
     let (mut sums, mut kernel_ids) = (Sums::default(), FxHashMap::default());
+    let mut gpus = BTreeMap::<String, AllLaunches<'_>>::new();
     let id = |name| trace.attribute(name);
     let [grid, block, cluster] =
         [[GridX, GridY, GridZ], [BlockX, BlockY, BlockZ], [ClusterX, ClusterY, ClusterZ]]
             .map(|axes| axes.map(id));
-    let [number, usable, fit, inferred] =
-        [AttributeName::Launch, Sms, BlocksPerSm, EndInferred].map(id);
+    let [number, usable, fit, inferred, stamped] =
+        [AttributeName::Launch, Sms, BlocksPerSm, EndInferred, AttributeName::Stamped].map(id);
     each_span(|kind| kind == TrackKind::Stream, &mut |location, span| {
         let get = |attribute| span.attributes.get(attribute);
         let sizes = |axes: [u32; 3]| Some([get(axes[0])?, get(axes[1])?, get(axes[2])?]);
@@ -93,9 +101,18 @@ pub fn analyse(selection: &Selection<'_>) -> Result<SmReport> {
         else {
             return;
         };
-        let Some(number) = get(number) else { return report.untraced_launches += 1 };
-        let (gpu, cluster, usable_sms, blocks_per_sm) =
-            (selection.device(location), sizes(cluster), get(usable).unwrap_or(0), get(fit));
+        let gpu = selection.device(location);
+        let all = gpus.entry(gpu.clone()).or_default();
+        all.in_use = Some(hull(all.in_use.into_iter().chain([(span.start, span.end)])));
+        let Some(number) = get(number) else {
+            let untraced =
+                all.untraced.entry((&trace.region(span.region).name, grid, block)).or_default();
+            untraced.count += 1;
+            untraced.stamped.extend(get(stamped).map(|_| span.end - span.start));
+            return report.untraced_launches += 1;
+        };
+        let (cluster, usable_sms, blocks_per_sm) =
+            (sizes(cluster), get(usable).unwrap_or(0), get(fit));
         let kernel = *kernel_ids
             .entry((span.region, gpu.clone(), grid, block, cluster, usable_sms, blocks_per_sm))
             .or_insert_with(|| {
@@ -118,12 +135,19 @@ pub fn analyse(selection: &Selection<'_>) -> Result<SmReport> {
                 sums.kernels.push((kernel, BTreeMap::new()));
                 sums.kernels.len() - 1
             });
-        sums.kernels[kernel].0.inferred_launches += u64::from(get(inferred).is_some());
+        let is_end_inferred = get(inferred).is_some();
         sums.launches.insert(
             (location.group, number),
-            Launch { kernel, start: span.start, end: span.end, ..Launch::default() },
+            Launch {
+                kernel,
+                start: span.start,
+                end: span.end,
+                is_end_inferred,
+                ..Launch::default()
+            },
         );
     })?;
+    sums.drop_interrupted(&Users::read(selection)?);
 
     let (warps, [blocks, continues, remote]) = (
         [SubCore0, SubCore1, SubCore2, SubCore3].map(id),
@@ -147,6 +171,17 @@ pub fn analyse(selection: &Selection<'_>) -> Result<SmReport> {
         }
     })?;
     report.kernels = sums.finish(trace);
+    let untraced = gpus.values().flat_map(|all| all.untraced.keys().map(|key| key.0));
+    let probed = kernel_ids.keys().map(|key| trace.region(key.0).name.as_str());
+    let short_names = kernel_names::shorten(untraced.chain(probed));
+    report.kernels.iter_mut().for_each(|it| it.short_name.clone_from(&short_names[&*it.name]));
+    let pauses = Pauses::read(selection)?.of_any();
+    for (gpu, all) in gpus {
+        let ns = length_without(all.in_use.unwrap_or_default(), &pauses);
+        let mut own = Vec::from_iter(report.kernels.iter_mut().filter(|kernel| kernel.gpu == gpu));
+        report.gpus.push(whole_run::estimate(gpu, ns, all, &mut own));
+    }
+    report.kernels.sort_by_key(|kernel| Reverse(kernel.estimated_ns));
     Ok(report)
 }
 
@@ -211,12 +246,30 @@ impl Kernel {
 }
 
 impl Sums {
+    fn drop_interrupted(&mut self, users: &Users) {
+        let mut times = vec![Vec::new(); self.kernels.len()];
+        self.launches.values().for_each(|it| times[it.kernel].push(it.end - it.start));
+        let usual = Vec::from_iter(times.into_iter().map(UsualTime::new));
+        self.launches.retain(|_, launch| {
+            let (kernel, usual) = (&mut self.kernels[launch.kernel].0, &usual[launch.kernel]);
+            if !users.is_shared(&kernel.gpu, (launch.start, launch.end)) {
+                return true;
+            }
+            kernel.may_hold_other_process |= usual.may_hold_a_turn();
+            let Some(excess) = usual.excess(launch.end - launch.start) else { return true };
+            kernel.interrupted_launches += 1;
+            kernel.other_process_ns = kernel.other_process_ns.saturating_add(excess);
+            false
+        });
+    }
+
     fn finish(mut self, trace: &Trace) -> Vec<Kernel> {
         // For each kernel: launches with a partial last wave, its SMs, and its share of the time.
         let mut last_waves = vec![(0.0, 0.0, 0.0); self.kernels.len()];
         for launch in self.launches.values() {
             let (kernel, time) = (&mut self.kernels[launch.kernel].0, launch.end - launch.start);
             kernel.launches += 1;
+            kernel.inferred_launches += u64::from(launch.is_end_inferred);
             kernel.time_ns += time;
             let unused = kernel.usable_sms.saturating_sub(launch.sms_used).saturating_mul(time);
             kernel.tail_ns =
@@ -246,8 +299,6 @@ impl Sums {
             kernel.derive_figures(&gpcs.map_or(Vec::new(), |list| list.split(',').collect()));
             kernel
         };
-        let mut kernels: Vec<_> = self.kernels.into_iter().zip(last_waves).map(finish).collect();
-        kernels.sort_by_key(|kernel| Reverse(kernel.time_ns));
-        kernels
+        self.kernels.into_iter().zip(last_waves).map(finish).collect()
     }
 }

@@ -2,8 +2,10 @@
 
 mod launches;
 mod model;
+mod other_processes;
 mod verdict;
+mod whole_run;
 
 pub use launches::analyse;
-pub use model::{Kernel, Sm, SmReport};
+pub use model::{Blamed, Kernel, Sm, SmReport, SmUse};
 pub use verdict::percent;

@@ -13,14 +13,41 @@ pub struct SmReport {
     /// Launches outside the windows, which the figures leave out.
     pub untraced_launches: u64,
     pub lost_records: u64,
-    /// By their time, longest first.
+    pub gpus: Vec<SmUse>,
+    /// By their estimated time, longest first.
     pub kernels: Vec<Kernel>,
+}
+
+/// An estimate of where the SM time of one GPU went, from its first launch to its last. The shares
+/// add up to 1.
+#[derive(Default, Serialize)]
+pub struct SmUse {
+    pub gpu: String,
+    pub ns: u64,
+    pub busy: f64,
+    pub small_grids: f64,
+    pub tails: f64,
+    pub other_processes: f64,
+    /// No kernel ran, or one of those that have no estimate.
+    pub gaps: f64,
+    pub unestimated_launches: u64,
+    /// The kernels that lose most, with their shares.
+    pub small_grid_kernels: Vec<Blamed>,
+    pub tail_kernels: Vec<Blamed>,
+}
+
+#[derive(Serialize)]
+pub struct Blamed {
+    pub name: String,
+    pub short_name: String,
+    pub share: f64,
 }
 
 /// The traced launches of one kernel, in one shape, on one GPU. Sums are over those launches.
 #[derive(Default, Serialize)]
 pub struct Kernel {
     pub name: String,
+    pub short_name: String,
     pub gpu: String,
     pub grid: [u64; 3],
     pub block: [u64; 3],
@@ -29,6 +56,16 @@ pub struct Kernel {
     /// Those whose ends are estimates.
     pub inferred_launches: u64,
     pub time_ns: u64,
+    /// Probed launches in which another process had the GPU. The other figures leave them out.
+    pub interrupted_launches: u64,
+    /// How much longer those took than the others.
+    pub other_process_ns: u64,
+    /// Whether it is so long that another process on the GPU may have had a turn in each launch.
+    pub may_hold_other_process: bool,
+    /// The launches of this shape, or of a similar one, that had no probes.
+    pub untraced_launches: u64,
+    /// The time of all its launches, at the mean of those with stamps, or else with probes.
+    pub estimated_ns: u64,
     /// SMs that it was allowed to use.
     pub usable_sms: u64,
     pub blocks_per_sm: Option<u64>,
@@ -77,6 +114,13 @@ pub struct Sm {
 impl Kernel {
     pub fn blocks(&self) -> u64 {
         product(self.grid)
+    }
+
+    /// The shares of its SM time that are idle since it has too few blocks, and at its end.
+    pub fn idle_shares(&self) -> (f64, f64) {
+        let small_grid = 1.0 - (self.blocks() as f64 / self.usable_sms.max(1) as f64).min(1.0);
+        let is_measured = !self.may_hold_other_process && !self.sms.is_empty();
+        (small_grid, if is_measured { (self.tail_share - small_grid).max(0.0) } else { 0.0 })
     }
 }
 

@@ -7,6 +7,9 @@ pub(super) fn verdict(kernel: &Kernel) -> String {
     let (blocks, usable) = (kernel.blocks(), kernel.usable_sms);
     let finding = match (kernel.waves, &kernel.last_wave) {
         _ if blocks < usable => format!("{} of them get no work", usable - blocks),
+        _ if kernel.may_hold_other_process => {
+            "another process used the GPU too, so its times may hold that one's turns".into()
+        }
         (Some(waves @ 2..=4), Some(last)) if last.time_share >= 0.05 => {
             let (which, sms) =
                 (["second", "third", "fourth"][waves as usize - 2], last.sms.round() as u64);

@@ -79,6 +79,10 @@ pub struct CpuArguments {
 }
 
 impl CpuArguments {
+    pub fn has_rate(&self) -> bool {
+        self.frequency.or(self.count).is_some()
+    }
+
     pub fn into_config(
         self,
         scope: Scope,
@@ -135,6 +139,7 @@ impl CpuArguments {
             posix_io: self.posix_io,
             counters: self.counters.into_config()?,
             ring_bytes,
+            budget: None,
             is_one_of_many: false,
         })
     }

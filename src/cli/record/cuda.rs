@@ -16,7 +16,7 @@ use crate::source::cuda;
 
 #[derive(Args)]
 #[command(next_help_heading = "CUDA")]
-#[command(group = ArgGroup::new("any_cuda").multiple(true).args(["cuda", "cuda_sm", "cuda_tpc_mask", "cuda_tpcs", "cuda_api", "cuda_pc_sampling", "cuda_metric", "capture_range", "accel"]))]
+#[command(group = ArgGroup::new("any_cuda").multiple(true).args(["cuda", "cuda_sm", "cuda_tpc_mask", "cuda_tpcs", "cuda_api", "cuda_pc_sampling", "cuda_metric", "cuda_graphs", "cuda_memory", "capture_range", "capture_profiler_api", "accel"]))]
 pub struct CudaArguments {
     /// Record the kernels and copies of COMMAND, and the activity and power of every GPU
     #[arg(long)]
@@ -39,6 +39,13 @@ pub struct CudaArguments {
     /// Record CUDA runtime and driver API calls, each linked to its kernel or copy. Implies --cuda
     #[arg(long, requires = "command", conflicts_with = "pid")]
     cuda_api: bool,
+    /// How CUDA graphs are recorded. Implies --cuda [default: nodes, or whole with --overhead]
+    #[arg(long, value_enum, value_name = "HOW", requires = "command", conflicts_with_all = ["cuda_sm", "pid"])]
+    cuda_graphs: Option<Graphs>,
+    /// Record allocations and frees with their stacks, and the migrations and page faults of
+    /// managed memory. Implies --cuda
+    #[arg(long, requires = "command", conflicts_with = "pid")]
+    cuda_memory: bool,
     /// Sample the program counters of COMMAND's warps, with their stall reasons. Implies --cuda
     #[arg(long, requires = "command", conflicts_with_all = ["cuda_sm", "pid"])]
     cuda_pc_sampling: bool,
@@ -55,6 +62,9 @@ pub struct CudaArguments {
         conflicts_with = "pid"
     )]
     capture_range: Option<String>,
+    /// Record only between cudaProfilerStart and cudaProfilerStop. Implies --cuda
+    #[arg(long, group = "start", requires = "command", conflicts_with = "pid")]
+    capture_profiler_api: bool,
     /// Record a timeline for each SM; implies --cuda. A CUPTI profiler of the program's own, such
     /// as torch.profiler, cannot work in this mode
     #[arg(long, value_enum, value_name = "DETAIL", num_args = 0..=1, require_equals = true)]
@@ -83,6 +93,14 @@ enum Detail {
     Warps,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Graphs {
+    /// Each kernel, copy and memset in a graph
+    Nodes,
+    /// One span for each launch of a graph, which costs far less
+    Whole,
+}
+
 /// Whether the command is Apptainer or Singularity.
 pub fn is_container(command: &[OsString]) -> bool {
     let program = command.first().and_then(|program| Path::new(program).file_name());
@@ -96,6 +114,7 @@ impl CudaArguments {
         scope: Scope,
         command: &[OsString],
         user: Option<&User>,
+        has_budget: bool,
     ) -> Result<Option<cuda::Config>, String> {
         use cuda::Counters::{Auto, Pm};
         if self.cuda_pc_sampling && self.cuda_counters == Pm {
@@ -108,7 +127,7 @@ impl CudaArguments {
             return Err("--cuda-metric needs PM sampling: drop --cuda-counters".into());
         }
         let interval = self.cuda_readout_interval.length;
-        let settings = Settings {
+        let mut settings = Settings {
             sm: self.cuda_sm.map(|detail| SmSettings {
                 with_warps: detail == Detail::Warps,
                 interval: self.cuda_sm_interval,
@@ -116,10 +135,11 @@ impl CudaArguments {
             }),
             tpcs: self.cuda_tpc_mask.or(self.cuda_tpcs),
             with_calls: self.cuda_api,
-            with_stacks: false,
-            with_python: false,
             pc_interval: self.cuda_pc_sampling.then_some(interval),
             without_hooks: self.no_cupti_hooks,
+            with_memory: self.cuda_memory,
+            with_profiler_api: self.capture_profiler_api,
+            ..Settings::default()
         };
         let counter_options = cuda::CounterOptions {
             counters: self.cuda_counters,
@@ -130,8 +150,10 @@ impl CudaArguments {
         };
         let is_wanted = self.cuda
             || self.capture_range.is_some()
+            || self.cuda_graphs.is_some()
             || settings != Settings::default()
             || !counter_options.metrics.is_empty();
+        settings.with_whole_graphs = self.cuda_graphs.map_or(has_budget, |it| it == Graphs::Whole);
         Ok(is_wanted.then(|| cuda::Config {
             with_agent: true,
             with_devices: true,

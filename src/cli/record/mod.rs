@@ -50,6 +50,11 @@ pub struct Arguments {
     /// Stop recording once the trace has about this size, like 500M. COMMAND keeps running
     #[arg(long, value_name = "SIZE", value_parser = super::size::size)]
     max_size: Option<u64>,
+    /// Choose rates and windows so that recording costs the program about this share of its time,
+    /// like 1%
+    #[arg(long, value_name = "PERCENT", value_parser = super::percentage::budget)]
+    #[arg(conflicts_with_all = ["cuda_api", "cuda_pc_sampling", "cuda_sm_interval", "cuda_tpc_mask", "cuda_tpcs"])]
+    overhead: Option<f64>,
     /// Attach to a running process and its descendants. With -a or -A, stop when it ends
     #[arg(short, long, conflicts_with = "command", value_parser = value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pid: Option<u32>,
@@ -146,7 +151,8 @@ impl Arguments {
                 return Err("nothing to record: give a COMMAND, -p PID, --job ID, -a or -A".into());
             }
         };
-        let sources = source::Config {
+        let has_rate = self.cpu.has_rate();
+        let mut sources = source::Config {
             cpu: self.cpu.into_config(
                 scope,
                 self.all_cpus_sampling || !self.all_cpus,
@@ -154,13 +160,20 @@ impl Arguments {
             )?,
             system: self.system.into_config(self.mmap_pages),
             nec: self.nec.into_config()?,
-            cuda: self.cuda.into_config(scope, &self.command, user.as_ref())?,
+            cuda: self.cuda.into_config(
+                scope,
+                &self.command,
+                user.as_ref(),
+                self.overhead.is_some(),
+            )?,
             parallel: self.parallel.into_config(&self.command, user.as_ref()),
             rank_variable: self.ranks.rank_variable(scope),
             members: self.ranks.members(),
             with_cpu: true,
             required: None,
+            overhead: None,
         };
+        self.overhead.inspect(|&budget| sources.share_budget(budget, has_rate));
         let output = OutputDir::new(self.output.as_deref(), self.force)?;
         Ok(Config {
             output,

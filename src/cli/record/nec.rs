@@ -47,6 +47,7 @@ impl NecArguments {
             check_interval: self.nec_check_interval.map_or(length, |interval| interval.length),
             metric_interval: metric_interval.filter(|&interval| interval > length),
             counters_only: self.nec_counters_only,
+            budget: None,
         }))
     }
 }

@@ -53,8 +53,9 @@ pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> Result<()> {
 fn meta(selection: &Selection<'_>, visible: &[usize]) -> Value {
     let trace = selection.trace;
     let field = |key: &str, format: &str| json!({"key": key, "label": key, "format": format});
-    let numbers = trace.attributes.iter().filter(|attribute| attribute.is_number);
-    let fields: Vec<_> = numbers.map(|attribute| field(&attribute.name, "integer")).collect();
+    let shown = trace.attributes.iter().filter(|a| a.is_number || a.is_text);
+    let fields = shown.map(|a| field(&a.name, if a.is_text { "string" } else { "integer" }));
+    let fields: Vec<_> = fields.collect();
     let (value, everywhere) = ([field("value", "decimal")], ["marker-chart", "marker-table"]);
     let period = trace.generators.iter().filter_map(|g| g.nanoseconds).reduce(f64::min);
     let window = selection.window();

@@ -43,7 +43,10 @@ impl<'t> ThreadWriter<'t> {
             Some(DeviceKind::VectorEngine) => 2,
             Some(DeviceKind::Gpu) => 3,
         };
-        let keys = trace.attributes.iter().map(|a| a.is_number.then(|| json!(a.name).to_string()));
+        let keys = trace
+            .attributes
+            .iter()
+            .map(|a| (a.is_number || a.is_text).then(|| json!(a.name).to_string()));
         Self {
             trace,
             location,
@@ -84,10 +87,14 @@ impl<'t> ThreadWriter<'t> {
         let (name, start, phase) = match event {
             Event::Leave(span) => {
                 *data += r#"{"type":"Span""#;
-                for (id, value) in span.attributes.0 {
-                    self.keys[*id as usize]
-                        .iter()
-                        .try_for_each(|key| write!(data, ",{key}:{value}"))?;
+                for &(id, value) in span.attributes.0 {
+                    match &self.keys[id as usize] {
+                        Some(key) if trace.attributes[id as usize].is_text => {
+                            write!(data, ",{key}:{}", json!(trace.text(value)))?
+                        }
+                        Some(key) => write!(data, ",{key}:{value}")?,
+                        None => {}
+                    }
                 }
                 (trace.region(span.region).name.as_str(), span.start, INTERVAL)
             }

@@ -103,7 +103,11 @@ pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> Result<()> {
                         kind: INSTANT,
                         track_uuid: track_of(&mut tracks, crate::trace::read::NONE)?,
                         name: "I/O complete".into(),
-                        debug_annotations: vec![DebugAnnotation { name_iid: 0, name, uint_value }],
+                        debug_annotations: vec![DebugAnnotation {
+                            name,
+                            uint_value,
+                            ..Default::default()
+                        }],
                         ..none
                     }
                 }
@@ -143,9 +147,9 @@ fn write_messages(
                 ("bytes", Some(message.bytes)),
             ];
             let annotation = |(name, uint_value): (&str, _)| DebugAnnotation {
-                name_iid: 0,
                 name: name.into(),
                 uint_value,
+                ..Default::default()
             };
             let (name, flow_id) = (name.into(), Some(flow));
             let debug_annotations = values.map(annotation).into();
@@ -164,12 +168,14 @@ fn write_messages(
 }
 
 fn begin(trace: &Trace, location: &Location, span: &Span<'_>, correlation: u32) -> TrackEvent {
-    let numbers =
-        span.attributes.0.iter().filter(|(id, _)| trace.attributes[*id as usize].is_number);
-    let annotation = |&(id, value): &(u32, u64)| DebugAnnotation {
-        name_iid: iid(id),
-        uint_value: Some(value),
-        name: String::new(),
+    let annotation = |&(id, value): &(u32, u64)| {
+        let attribute = &trace.attributes[id as usize];
+        (attribute.is_number || attribute.is_text).then(|| DebugAnnotation {
+            name_iid: iid(id),
+            uint_value: attribute.is_number.then_some(value),
+            string_value: attribute.is_text.then(|| trace.text(value).into()),
+            name: String::new(),
+        })
     };
     // Perfetto draws an arrow from each slice to the next with the same id.
     let has_arrows = matches!(location.kind, TrackKind::ApiCalls | TrackKind::Stream);
@@ -177,7 +183,7 @@ fn begin(trace: &Trace, location: &Location, span: &Span<'_>, correlation: u32) 
     TrackEvent {
         kind: SLICE_BEGIN,
         name_iid: iid(span.region),
-        debug_annotations: numbers.map(annotation).collect(),
+        debug_annotations: span.attributes.0.iter().filter_map(annotation).collect(),
         flow_id: flow.map(|number| (iid(location.process) << 40) ^ number),
         ..Default::default()
     }

@@ -44,6 +44,7 @@ messages! {
     DebugAnnotation {
         "1" name_iid: u64 = uint64,
         "3" uint_value: Option<u64> = uint64 optional,
+        "6" string_value: Option<String> = string optional,
         "10" name: String = string,
     }
     TrackDescriptor {

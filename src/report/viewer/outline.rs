@@ -60,10 +60,14 @@ pub fn outline(selection: &Selection<'_>, index: &Index, summary: Value, top: us
             "is_prominent": is_prominent || metric.is_about_recording(),
         })
     });
-    let attributes = trace.attributes.iter().map(|a| (a.name.as_str(), a.is_context));
+    let attributes = trace.attributes.iter().map(|a| (a.name.as_str(), a.is_context, a.is_text));
+    let extra = EXTRA_ATTRIBUTES.map(|name| (name, false, false));
+    let texts =
+        trace.texts.iter().map(|(id, text)| (id.to_string(), text.replace('\n', " > ").into()));
     let mut names = json!({
         "metrics": Vec::from_iter(metrics),
-        "attributes": Vec::from_iter(attributes.chain(EXTRA_ATTRIBUTES.map(|name| (name, false)))),
+        "attributes": Vec::from_iter(attributes.chain(extra)),
+        "texts": serde_json::Map::from_iter(texts),
         "handles": trace.handles,
         "communicators": Vec::from_iter(trace.mpi.communicators.iter().map(|c| &c.name)),
         "ranks": Vec::from_iter((0..trace.mpi.processes() as u32).map(|id| trace.mpi.rank(id))),

@@ -21,7 +21,7 @@ pub fn read(selection: &Selection<'_>, top: usize) -> Result<Value> {
     // The viewer adds these up itself, with all their rows.
     let is_its_own = |table: &Table| {
         let has = |name: &str| table.columns.iter().any(|column| column == name);
-        has("self") || has("launches") || table.title == "Calls, ranges and waits"
+        has("self") || matches!(table.title.as_str(), "Kernels" | "Calls, ranges and waits")
     };
     tables.retain(|table| !is_its_own(table));
     of(selection, &report, tables::facts(&report), tables)
@@ -40,12 +40,14 @@ pub fn of(
     let has_sms = selection.trace.property(ArchiveProperty::CudaSm).is_some();
     let mut sms = has_sms.then(|| sm::analyse(selection)).transpose()?;
     sms.iter_mut().for_each(|report| report.kernels.truncate(TOP));
+    let renamed = report.kernels.iter().filter(|kernel| kernel.name != kernel.short_name);
     let mut summary = json!({
         "title": report.trace.title(),
         "pauses": report.trace.pauses,
         "findings": Vec::from_iter(findings),
         "facts": facts,
         "tables": tables,
+        "short_names": Vec::from_iter(renamed.map(|kernel| [&kernel.name, &kernel.short_name])),
         "sms": sms,
         "messages": report.mpi.messages,
     });

@@ -29,9 +29,9 @@ const LARGE_RING_LEN: (usize, usize) = (16 << 20, 256 << 20);
 /// A ring that is not likely to be used is this much shorter.
 const MINOR_DIVISOR: usize = 16;
 
-/// If the rings hold more than this, their records are read where they lie. That is faster, but
-/// the rings cannot be emptied meanwhile.
-const MOST_COPIED: usize = 64 << 20;
+/// If more rings than this hold more bytes than this, their records are read where they lie. That
+/// is faster, but the rings cannot be emptied meanwhile.
+const MOST_COPIED: (usize, usize) = (64, 64 << 20);
 
 /// Which threads' records reach the rings.
 #[derive(Clone, Copy, PartialEq)]
@@ -298,8 +298,14 @@ impl Capture {
         mut visit: impl FnMut(&mut Sink, Role, Record<'_>),
     ) {
         let unread = self.channels.iter().map(|channel| channel.ring.lock().ring.unread_len());
-        let is_in_place = self.stack_copy.is_some() && unread.sum::<usize>() > MOST_COPIED;
+        let is_in_place = self.stack_copy.is_some()
+            && self.channels.len() > MOST_COPIED.0
+            && unread.sum::<usize>() > MOST_COPIED.1;
         let rings = self.channels.iter_mut().map(|Channel { ring, queue, .. }| {
+            // Copying a long backlog takes a while, in which the ring must not be locked.
+            let earlier = std::mem::take(&mut ring.lock().backlog);
+            queue.bytes.extend_from_slice(&earlier);
+            drop(earlier);
             let mut buffered = ring.lock();
             let Buffered { ring, backlog } = &mut *buffered;
             queue.bytes.extend_from_slice(&std::mem::take(backlog));

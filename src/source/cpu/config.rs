@@ -30,6 +30,8 @@ pub struct Config {
     pub posix_io: bool,
     pub counters: Option<CounterConfig>,
     pub ring_bytes: Option<usize>,
+    /// The share of a thread's time that samples may take. The rate is lowered to fit.
+    pub budget: Option<f64>,
     /// Whether other ranks on the node may need rings too.
     #[serde(skip)]
     pub is_one_of_many: bool,

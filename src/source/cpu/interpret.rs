@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::capture::Coverage;
+use super::cost;
 use super::extra_events::Role;
 use super::privileged_execs::PrivilegedExecs;
 use super::tasks::{self, Tasks};
@@ -49,6 +50,8 @@ pub struct Interpreter {
     rescan: (Time, bool),
     lost: u64,
     throttled: u64,
+    start: Time,
+    records: cost::Records,
 }
 
 impl Interpreter {
@@ -73,6 +76,8 @@ impl Interpreter {
             rescan: Default::default(),
             lost: 0,
             throttled: 0,
+            start: Time::now(),
+            records: cost::Records::default(),
         }
     }
 
@@ -185,9 +190,12 @@ impl Interpreter {
         if !self.accept_record(sink, role, &record) {
             return;
         }
+        self.records.all += 1;
         match record.body {
             Body::Sample { .. } if tid == Tid::IDLE => {}
             Body::Sample { address, in_kernel, payload } => {
+                self.records.samples += u64::from(role == Role::Sample);
+                self.records.waits += u64::from(role == Role::Wait);
                 self.sample(sink, role, &record, (address, in_kernel), payload)
             }
             Body::SwitchIn => {
@@ -369,6 +377,10 @@ impl Interpreter {
         if let Some(command) = self.command.filter(|_| self.config.scope == Scope::Command) {
             self.tasks.report_remaining_processes(sink, command);
         }
+        let threads = self.tasks.threads.iter().filter(|(tid, _)| **tid != Tid::IDLE);
+        let total = threads.map(|(_, thread)| thread.usage.total);
+        let total = total.fold(self.tasks.ended.total, u64::saturating_add);
+        cost::report(&self.records, &self.config, (self.start, total), sink);
         self.update_python_waits(sink, Time::now());
         self.privileged_execs.finish(sink);
         self.walker.finish(sink);
@@ -388,8 +400,6 @@ impl Interpreter {
             return;
         }
         let unsampled = self.tasks.ended.after_last_sample;
-        let total = self.tasks.threads.values().map(|thread| thread.usage.total);
-        let total = total.fold(self.tasks.ended.total, u64::saturating_add);
         sink.property(ArchiveProperty::UnsampledNanoseconds, unsampled);
         if unsampled > 20_000_000 && unsampled > total / 50 {
             sink.notice(format_args!(

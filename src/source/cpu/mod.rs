@@ -10,6 +10,7 @@ mod calls;
 mod capture;
 mod cgroup;
 mod config;
+mod cost;
 mod counters;
 mod diagnosis;
 mod extra_events;
@@ -59,7 +60,7 @@ pub(super) fn prepare(
     identity_reader: IdentityReader,
     setup: &mut Setup,
 ) -> Result<()> {
-    let (config, command, start) = (config.clone(), setup.command, Time::now());
+    let (config, command, start) = (cost::within_budget(config), setup.command, Time::now());
     let call_points = config.wants_calls().then(calls::Points::find).transpose()?;
     let online = crate::machine::online_cpus()?;
     let capture = Capture::open(&config, call_points.as_ref(), command, &mut setup.sink)?;

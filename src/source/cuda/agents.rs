@@ -78,6 +78,7 @@ impl Agents {
             std::thread::sleep(DRAIN_INTERVAL);
         }
         self.shared.capture_range.iter().for_each(|capture_range| capture_range.finish(sink));
+        self.shared.report_cost(sink);
         if !self.shared.has_seen_cuda {
             sink.notice("no process of the command started CUDA with Vesper's agent in it");
         }

@@ -26,7 +26,7 @@ pub use self::diagnosis::diagnose;
 use self::gpus::{Gpu, Gpus};
 use self::installation::{Installation, NVTX_INJECTION};
 pub use self::topology::{GpuMap, survey};
-use self::work::{SharedState, Target};
+use self::work::{SharedState, Target, Trigger};
 use super::Setup;
 use crate::clock;
 use crate::message::advice;
@@ -89,12 +89,15 @@ pub fn prepare(config: &Config, setup: &mut Setup) -> Result<()> {
 
 /// Fails if an option needs something of the agent that it cannot do here.
 fn check_probes(config: &Config, gpus: &Gpus, setup: &mut Setup) -> Result<()> {
-    let Settings { sm, tpcs, pc_interval, with_calls, .. } = &config.settings;
+    let Settings { sm, tpcs, pc_interval, with_calls, with_memory, with_profiler_api, .. } =
+        &config.settings;
     if let Some(other) = &config.other_injection
         && (sm.is_some()
             || tpcs.is_some()
             || pc_interval.is_some()
             || *with_calls
+            || *with_memory
+            || *with_profiler_api
             || config.capture_range.is_some())
     {
         return Err(advice(
@@ -151,11 +154,13 @@ fn install_agent(
         }
         setup.sink.notice(problem);
     }
-    if config.capture_range.is_some() {
+    let by_profiler_api = settings.with_profiler_api.then_some(Trigger::ProfilerApi);
+    let capture = config.capture_range.clone().map(Trigger::Range).or(by_profiler_api);
+    if capture.is_some() {
         setup.sink.schedule().await_source();
     }
     setup.environment.extend(variables);
-    let (resolver, capture) = (setup.resolver.clone(), config.capture_range.clone());
+    let resolver = setup.resolver.clone();
     let targets =
         gpus.all.iter().map(|gpu| Target { name: gpu.name.clone(), id: gpu.id, uuid: gpu.uuid });
     let targets = targets.collect();

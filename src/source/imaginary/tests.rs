@@ -121,6 +121,7 @@ fn the_page_has_its_lanes() {
         view: report::View::Summary(report::Sort::Own),
         filter: Filter::default(),
         top: None,
+        has_full_names: false,
         form: report::Form::Html { file: file.clone(), source_root: None },
     })
     .unwrap();

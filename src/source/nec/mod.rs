@@ -2,6 +2,7 @@
 //! and one connection to its VEOS daemon.
 
 mod code;
+mod halts;
 mod metrics;
 mod monitor;
 mod programs;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use anyhow::Result;
 use nec_sys::{Card, Client};
 
+use self::halts::Halts;
 use self::monitor::{Monitor, Notices};
 use super::{Check, IdentityReader, Members, Setup};
 use crate::clock;
@@ -37,6 +39,8 @@ pub struct Config {
     /// Between rows of counters, if not every readout gives one.
     pub metric_interval: Option<Duration>,
     pub counters_only: bool,
+    /// The share of a thread's time for which its core may be halted.
+    pub budget: Option<f64>,
 }
 
 /// Where the host's `/dev`, `/sys` and `/var` are.
@@ -120,7 +124,8 @@ pub(super) fn prepare(
             (config.clone(), notices.clone(), identity_reader.clone());
         let members = members.cloned();
         setup.add_worker(format!("VE{}", card.node), move |sink, stop| {
-            let sampler = Some(id).filter(|_| !config.counters_only);
+            let halts = Halts::new(config.readout_interval, config.budget);
+            let sampler = Some((id, halts)).filter(|_| !config.counters_only);
             let programs = programs::Programs::new(stacks, identity_reader);
             Monitor::new(card, sampler, programs, members, notices, sink)
                 .run(client, &config, sink, stop);

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use nec_sys::{Card, Client, Error, Generation};
 
+use super::halts::Halts;
 use super::metrics::MetricSets;
 use super::programs::{self, Programs};
 use super::thread::Followed;
@@ -60,7 +61,7 @@ pub struct Monitor {
     generation: Generation,
     clock: Option<f64>,
     /// `None` leaves instruction addresses alone.
-    sampler: Option<SamplerId>,
+    sampler: Option<(SamplerId, Halts)>,
     programs: Programs,
     /// With these, the card's power counts only once one of them has used it.
     members: Option<Members>,
@@ -77,7 +78,7 @@ pub struct Monitor {
 impl Monitor {
     pub fn new(
         card: Card,
-        sampler: Option<SamplerId>,
+        sampler: Option<(SamplerId, Halts)>,
         programs: Programs,
         members: Option<Members>,
         notices: Arc<Notices>,
@@ -179,6 +180,7 @@ impl Monitor {
         (rounds, skipped) = (rounds + missed, skipped + missed);
         self.pause(sink);
         sink.property_of(&self.name, ArchiveProperty::NecSkippedReadouts, skipped);
+        self.sampler.iter().for_each(|(_, halts)| sink.cost(&self.name, halts.share(), 0.0));
         if skipped > rounds / 100 {
             let name = &self.name;
             sink.notice(format_args!("{name} had no time for {skipped} of {rounds} readouts; raise --nec-readout-interval"));
@@ -335,12 +337,21 @@ impl Monitor {
             thread.write(&mut self.sets, sink);
         }
         // Reading the address halts the core, which must not happen once a pause has begun.
-        if let Some(sampler) = self.sampler.filter(|_| is_running && sink.schedule().is_recording())
+        if let Some(&mut (sampler, ref mut halts)) = self.sampler.as_mut()
+            && is_running
+            && sink.schedule().is_recording()
+            && let Some(count) = halts.next_weight()
         {
+            let start = Instant::now();
             let (address, time) = (client.instruction_address(tid.0)?, Time::now());
+            halts.add(start.elapsed());
             thread.note_sample(time);
             let stack = self.programs.stack(sink, time, (thread.pid, tid), address);
-            sink.event(time, Event::TrackSample { track: thread.track, sampler, stack });
+            let track = thread.track;
+            match count {
+                1 => sink.event(time, Event::TrackSample { track, sampler, stack }),
+                _ => sink.event(time, Event::TrackSamples { track, sampler, stack, count }),
+            }
         }
         Ok(())
     }

@@ -14,8 +14,10 @@ use super::records::Format;
 use super::ring::Ring;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
-/// Past this much in all backlogs, the rings are left to overflow. The kernel counts that loss.
+/// Past this much in all backlogs, only the innermost bytes of each stack are kept. Past twice as
+/// much, the rings are left to overflow. The kernel counts that loss.
 const MOST_BYTES: usize = 256 << 20;
+const SHORT_COPY: usize = 1 << 10;
 
 /// A ring, and the records that were taken out of it and have yet to be read.
 pub struct Buffered {
@@ -39,13 +41,17 @@ impl SharedRing {
 impl Ring {
     /// Like [`Self::drain_into`], but stack copies are cut to the bytes that the kernel wrote.
     pub fn compact_into(&mut self, format: Format, bytes: &mut Vec<u8>) {
-        compact(self.unread(), format, bytes);
+        self.compact_to(usize::MAX, format, bytes);
+    }
+
+    fn compact_to(&mut self, most: usize, format: Format, bytes: &mut Vec<u8>) {
+        compact(self.unread(), format, bytes, most);
         self.free();
     }
 }
 
-fn compact([mut before, mut after]: [&[u8]; 2], format: Format, bytes: &mut Vec<u8>) {
-    format.compact_all(&mut before, bytes);
+fn compact([mut before, mut after]: [&[u8]; 2], format: Format, bytes: &mut Vec<u8>, most: usize) {
+    format.compact_all(&mut before, bytes, most);
     // Records are aligned, so no header is divided.
     if let Some(&[.., low, high]) = before.first_chunk::<8>() {
         let missing = usize::from(u16::from_ne_bytes([low, high])).saturating_sub(before.len());
@@ -53,7 +59,7 @@ fn compact([mut before, mut after]: [&[u8]; 2], format: Format, bytes: &mut Vec<
         bytes.extend_from_slice(after.split_off(..missing.min(after.len())).unwrap_or_default());
     }
     bytes.extend_from_slice(before);
-    format.compact_all(&mut after, bytes);
+    format.compact_all(&mut after, bytes, most);
     bytes.extend_from_slice(after);
 }
 
@@ -81,13 +87,13 @@ fn watch(new: &Receiver<Weak<Mutex<Buffered>>>, format: Format) {
             Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {
                 rings.retain(|ring| ring.strong_count() > 0);
-                let has_room = std::mem::take(&mut held) < MOST_BYTES;
+                let most = [usize::MAX, SHORT_COPY].get(std::mem::take(&mut held) / MOST_BYTES);
                 for shared in rings.iter().filter_map(Weak::upgrade) {
                     let Ok(mut buffered) = shared.try_lock() else { continue };
                     let Buffered { ring, backlog } = &mut *buffered;
                     // The kernel has woken the reader at this level.
-                    if has_room && ring.unread_len() > ring.len() / 2 {
-                        ring.compact_into(format, backlog);
+                    if let Some(&most) = most.filter(|_| ring.unread_len() > ring.len() / 2) {
+                        ring.compact_to(most, format, backlog);
                     }
                     held += backlog.len();
                 }
@@ -139,12 +145,17 @@ mod tests {
             }
             let mut bytes = Vec::new();
             let parts = ring.split_at(8 * rng.usize(..=ring.len() / 8));
-            compact(parts.into(), Format::default(), &mut bytes);
+            compact(parts.into(), Format::default(), &mut bytes, usize::MAX);
             assert_eq!(parsed(&bytes, has_period), parsed(&ring, has_period));
             assert!(bytes.len() < ring.len() - 14_000);
+            bytes.clear();
+            compact([&ring, &[]], Format::default(), &mut bytes, SHORT_COPY);
+            let lens =
+                parsed(&bytes, has_period).into_iter().step_by(2).map(|it| (it.1.len(), it.2));
+            assert_eq!(Vec::from_iter(lens)[2..], [(800, false), (1024, true), (1024, true)]);
             for damaged in mutations(&ring).take(if round < 2 { 200 } else { 0 }) {
                 bytes.clear();
-                compact([&damaged, &[]], Format::default(), &mut bytes);
+                compact([&damaged, &[]], Format::default(), &mut bytes, usize::MAX);
                 assert!(bytes.len() <= damaged.len());
             }
         }

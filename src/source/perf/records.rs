@@ -91,8 +91,8 @@ impl Format {
     }
 
     /// Moves the whole records at the start of `from`. Stack copies lose their unused room, but for
-    /// a word that shows that they were not full.
-    pub fn compact_all(self, from: &mut &[u8], to: &mut Vec<u8>) {
+    /// a word that shows that they were not full. They are cut to `most` bytes.
+    pub fn compact_all(self, from: &mut &[u8], to: &mut Vec<u8>, most: usize) {
         while let Some(record) = self.peek(from).and_then(|(len, _)| from.split_off(..len)) {
             let lens = match self.parse(record, Cpu(0), Time(0)).map(|record| record.body) {
                 Some(Body::Sample { payload, .. }) => payload.copy_lens(),
@@ -102,13 +102,13 @@ impl Format {
                 to.extend_from_slice(record);
                 continue;
             };
-            let (kept, copy) = ((used / 8 * 8 + 8).min(room), record.len() - 8 - room);
+            let (kept, copy) = ((used / 8 * 8 + 8).min(room).min(most), record.len() - 8 - room);
             to.extend_from_slice(&record[..HEADER_LEN - 2]);
             to.extend(((record.len() - room + kept) as u16).to_ne_bytes());
             to.extend_from_slice(&record[HEADER_LEN..copy - 8]);
             to.extend((kept as u64).to_ne_bytes());
             to.extend_from_slice(&record[copy..copy + kept]);
-            to.extend((used as u64).to_ne_bytes());
+            to.extend((used.min(kept) as u64).to_ne_bytes());
         }
     }
 

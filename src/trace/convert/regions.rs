@@ -107,7 +107,7 @@ impl Regions {
                     groups.entry(module).or_default().push(id.into());
                     (OTF2_REGION_ROLE_FUNCTION, OTF2_PARADIGM_SAMPLING)
                 }
-                RegionKind::Activity(ActivityKind::Kernel, paradigm) => {
+                RegionKind::Activity(ActivityKind::Kernel | ActivityKind::Graph, paradigm) => {
                     (OTF2_REGION_ROLE_FUNCTION, *paradigm)
                 }
                 RegionKind::Activity(ActivityKind::Copy | ActivityKind::Memset, paradigm) => {

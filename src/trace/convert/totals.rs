@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::regions::{Region, RegionKind};
 use super::state::State;
+use crate::schema::Cost;
 use crate::symbols::demangle;
 use crate::trace::totals::{HotFunction, HotFunctions};
 
@@ -27,6 +28,8 @@ pub fn complete(state: &mut State, damaged_bytes: u64, locations: usize) {
         totals.lost.insert("spool".into(), *undefined);
     }
     totals.remarks.extend(definitions.remarks.iter().cloned());
+    let cost = Cost::read(&definitions.properties);
+    totals.remarks.extend(cost.map(|cost| ("cost".into(), cost.to_string())));
     totals.incomplete = definitions.incomplete.clone();
     if definitions.end.is_none() {
         totals.incomplete.push("the recording was cut off".into());

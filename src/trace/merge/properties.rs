@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::clocks::Clocks;
 use crate::machine::ranges;
-use crate::schema::{ArchiveProperty, Merging, StackCounts};
+use crate::schema::{ArchiveProperty, Cost, Merging, StackCounts};
 use crate::trace::read::{MergeInput, Properties};
 use crate::trace::totals::Totals;
 
@@ -100,7 +100,7 @@ fn gaps(inputs: &[MergeInput], clocks: &Clocks<'_>) -> Vec<String> {
     lines
 }
 
-/// Counts are summed. Any other property has each of its distinct values on a line.
+/// Counts are summed, and of shares the greatest is kept. Any other property has each of its distinct values on a line.
 fn common(inputs: &[MergeInput]) -> Properties {
     let mut values = BTreeMap::<&str, Vec<&str>>::new();
     for (name, value) in inputs.iter().flat_map(|input| &input.properties) {
@@ -113,6 +113,9 @@ fn common(inputs: &[MergeInput]) -> Properties {
             Some(Merging::Omit) => return None,
             Some(Merging::Sum) => {
                 lines.filter_map(|line| line.parse().ok()).fold(0, u64::saturating_add).to_string()
+            }
+            Some(Merging::Max) => {
+                lines.filter_map(|line| line.parse().ok()).fold(0.0, f64::max).to_string()
             }
             Some(Merging::Lines) | None => {
                 shortened(IndexSet::<_>::from_iter(lines).into_iter().map(Into::into).collect())
@@ -172,6 +175,7 @@ pub fn combine(
     if let Some(stacks) = StackCounts::read(number) {
         totals.remarks.push(("stacks".into(), stacks.to_string()));
     }
+    totals.remarks.extend(Cost::read(&properties).map(|cost| ("cost".into(), cost.to_string())));
     if let Some(events) =
         properties.get(ArchiveProperty::SamplingEvent.name()).filter(|names| names.contains('\n'))
     {

@@ -24,6 +24,8 @@ pub struct Definitions {
     pub locations: Vec<Location>,
     /// By location id, until the locations are classified.
     pub(super) location_properties: FxHashMap<u64, Vec<(LocationProperty, String)>>,
+    /// The trace's strings, if an attribute can have one as its value.
+    pub texts: FxHashMap<u32, String>,
     pub regions: Vec<Region>,
     pub lines: Vec<Line>,
     /// A parent comes before its children.
@@ -189,6 +191,8 @@ pub struct Attribute {
     pub is_context: bool,
     /// Whether its values are whole numbers that name no definition.
     pub is_number: bool,
+    /// Whether its values are keys of [`Definitions::texts`].
+    pub is_text: bool,
 }
 
 #[derive(Default)]
@@ -274,6 +278,17 @@ impl Definitions {
     pub fn attribute(&self, name: AttributeName) -> u32 {
         let is_it = |a: &Attribute| a.known == Some(name) && (a.is_context || !name.is_context());
         self.attributes.iter().position(is_it).map_or(NONE, |id| id as u32)
+    }
+
+    /// The value of an attribute that is a text.
+    pub fn text(&self, value: u64) -> &str {
+        self.texts.get(&(value as u32)).map_or("", String::as_str)
+    }
+
+    /// The node of a location's device.
+    pub fn device_node(&self, location: &Location) -> Option<&Node> {
+        let device = location.device.as_ref()?;
+        self.nodes.iter().find(|node| node.parent == location.host && node.name == *device)
     }
 
     /// A calling context and its callers, innermost first.

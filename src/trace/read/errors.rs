@@ -9,7 +9,7 @@ use crate::message::{advice, quoted};
 
 /// What a visitor returns to stop reading early. It never reaches the user.
 #[derive(Debug)]
-pub(super) struct StopReading;
+pub struct StopReading;
 
 impl std::fmt::Display for StopReading {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

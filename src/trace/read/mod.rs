@@ -27,6 +27,7 @@ mod trace;
 pub use super::otf2::NONE;
 pub use crate::event::{Collective, IoMode, Message, MpiRecord};
 pub use definitions::*;
+pub use errors::StopReading;
 pub use events::{Event, Span};
 pub use filter::Filter;
 pub use merge_input::{MergeInput, OpenInput};

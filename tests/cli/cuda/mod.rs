@@ -1,5 +1,6 @@
 //! `--cuda`, against stand-ins for the driver, CUPTI and NVML.
 
+mod host_calls;
 mod isolation;
 pub mod metrics;
 pub mod origins;

@@ -27,7 +27,7 @@ fn with_stacks_a_kernel_hangs_below_the_code_that_launched_it() {
     let sandbox = Sandbox::new();
     vesper(&sandbox, "-g cuda_program launches").succeed();
     assert_stacks(&sandbox);
-    assert!(sandbox.trace().locations("CUDA calls").is_empty());
+    assert!(sandbox.trace().spans("cuLaunchKernel").is_empty());
     let folded = sandbox.vesper("export t --format folded --device gpu -o -").succeed().stdout;
     assert!(folded.contains(";main;obey;launches;launch;of_main"), "{folded}");
 

@@ -33,3 +33,15 @@ fn each_run_of_a_conditional_node_is_recorded_or_said_to_be_missing() {
         assert_eq!(trace.property("COMPLETE"), (runs > 0).to_string());
     }
 }
+
+#[test]
+fn a_whole_graph_is_one_span_for_each_launch() {
+    let gpu = gpu();
+    skip_unless!(gpu.is_some(), "a GPU");
+    let sandbox = Sandbox::new();
+    let outcome = graphs(&sandbox, "--cuda-graphs whole", "copies 100").succeed();
+    assert_eq!(outcome.expect(0, "800 graphs").stdout, "1600\n");
+    let trace = sandbox.trace();
+    trace.assert_whole();
+    assert!(trace.spans("count").is_empty());
+}

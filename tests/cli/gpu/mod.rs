@@ -1,7 +1,9 @@
 //! `--cuda` on a real GPU, Hopper or later, with nvcc and PyTorch.
 
 mod depth;
+mod estimates;
 mod graphs;
+mod host_calls;
 mod sms;
 
 use std::path::{Path, PathBuf};

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::placement::*;
-use crate::support::{Sandbox, assert_near};
+use crate::support::{Sandbox, Span, assert_near};
 
 pub fn every_thread_is_where_it_says_it_was(gpu: Gpu) {
     for (mode, [x, y], threads) in [("threads", [20, 5], 80), ("clusters", [200, 1], 64)] {
@@ -135,11 +135,15 @@ pub fn launches_outside_the_windows_or_the_filter_are_instants(gpu: Gpu) {
     for span in all {
         let is_watched =
             windows.iter().any(|window| window.start <= span.start && span.end <= window.end);
+        let has = |name: &str| span.attributes.contains_key(&format!("cuda::{name}"));
         assert_eq!(
-            (is_probed(span), span.attributes.contains_key("cuda::launch_only")),
+            (is_probed(span), has("launch_only") != has("stamped")),
             (is_watched, !is_watched)
         );
     }
+    let is_stamped = |span: &&Span| span.attributes.contains_key("cuda::stamped");
+    let stamped = launches(&trace, "stay").into_iter().filter(is_stamped).count();
+    assert!((3..100).contains(&stamped), "{stamped}");
     let (trace, _) =
         gpu.record("--cuda-sm --cuda-sm-interval 0 --cuda-sm-kernel '^oth'", "periodic");
     let probed =

@@ -110,6 +110,10 @@ pub fn cuda_stand_ins(major: u32) -> PathBuf {
         let program = format!("tests/stand-ins/cuda_program.c {driver} -pthread -ldl");
         compile(&format!("{cc} {program}"), &directory.join("cuda_program"));
         library("libcuda_program.so", &program);
+        if major > 12 {
+            let program = format!("{cc} tests/stand-ins/host_program.c {driver} -ldl");
+            compile(&program, &directory.join("host_program"));
+        }
     })
 }
 

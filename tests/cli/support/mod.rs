@@ -76,3 +76,13 @@ pub fn python_environment() -> PathBuf {
     assert!(path.exists(), "{path:?} is missing: run the tests with scripts/test.sh");
     path
 }
+
+pub fn number(value: &serde_json::Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+/// The first row of a report's table that has this value.
+pub fn row<'a>(table: &'a serde_json::Value, key: &str, value: &str) -> &'a serde_json::Value {
+    let found = table.as_array().unwrap().iter().find(|row| row[key] == value);
+    found.unwrap_or_else(|| panic!("no {key} is {value} in {table}"))
+}

@@ -76,6 +76,12 @@ impl Sandbox {
         Trace::read(&self.path("t"))
     }
 
+    /// The JSON of `report` on that trace.
+    pub fn report(&self, options: &str) -> serde_json::Value {
+        let outcome = self.vesper(&format!("report t --json {options}")).succeed();
+        serde_json::from_str(&outcome.stdout).unwrap()
+    }
+
     /// Waits until the recording in `t` has begun.
     pub fn wait_for_spool(&self) {
         wait_until(|| {

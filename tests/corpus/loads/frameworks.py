@@ -1,6 +1,8 @@
 """GPU work through PyTorch and JAX.
 
 `frameworks.py decode|compiled|jax_scan|jax_reload|starved` prints a checksum and a step's time.
+With `turns` after that, it runs for the seconds that each line of its input gives, and prints the
+mean time of a step after each.
 """
 
 import os
@@ -8,7 +10,23 @@ import sys
 import time
 
 
+def take_turns(step, steps, sync):
+    # The CPUs of a virtual machine differ in speed, so all runs use the same one.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    print("TURN 0", flush=True)
+    for line in sys.stdin:
+        begin, done = time.perf_counter(), 0
+        while time.perf_counter() - begin < float(line):
+            for _ in range(1 + steps // 10):
+                step()
+                done += 1
+            sync()
+        print("TURN", (time.perf_counter() - begin) / done * 1e6, flush=True)
+
+
 def finish(checksum, step, steps, sync):
+    if sys.argv[2:] == ["turns"]:
+        return take_turns(step, steps, sync)
     best = 1e9
     for _ in range(3):
         sync()
@@ -111,7 +129,7 @@ def starved():
 
     class Slow(torch.utils.data.Dataset):
         def __len__(self):
-            return 64 * 60
+            return 64 * 600
 
         def __getitem__(self, i):
             augment_in_python = sum(k * k for k in range(40000))

@@ -125,7 +125,8 @@ unsigned blocks_per_sm(unsigned threads, size_t shared_memory) {
 
 void run(const Kernel &kernel, CUstream stream) {
     const uint64_t now = device_time(), start = std::max(now, stream->free_at);
-    if (kernel.function->name == "vesper_stamp") {
+    // A held stream needs no waiting here, where nothing runs before its time is asked for.
+    if (kernel.function->name == "vesper_stamp" || kernel.function->name == "vesper_hold") {
         auto *word = static_cast<uint64_t *>(kernel.output);
         if (start == now) {
             *word = now;

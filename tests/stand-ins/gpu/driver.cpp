@@ -193,7 +193,8 @@ CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
     const cuGraphLaunch_params all{hGraphExec, hStream};
     return OBSERVED(cuGraphLaunch, &all, {
         // The kernels of one launch have grid ids in a row.
-        std::vector<Kernel> kernels = reinterpret_cast<CUgraph>(hGraphExec)->kernels;
+        // A node keeps what its probes got at an earlier launch.
+        std::vector<Kernel> &kernels = reinterpret_cast<CUgraph>(hGraphExec)->kernels;
         uint64_t grid_id = grid_ids.fetch_add(kernels.size());
         for (Kernel &kernel : kernels) {
             Sanitizer_GraphNodeLaunchData node{hGraphExec, 0, nullptr, CU_GRAPH_NODE_TYPE_KERNEL};

@@ -79,7 +79,9 @@ export interface Outline {
   stacks: StackTables;
   names: {
     metrics: { name: string; unit: string; is_prominent: boolean }[];
-    attributes: [name: string, isStack: boolean][];
+    attributes: [name: string, isStack: boolean, isText: boolean][];
+    /** The values of the attributes that are texts. */
+    texts: Record<number, string>;
     handles: string[];
     communicators: string[];
     /** By MPI process. */
@@ -163,6 +165,8 @@ export interface Summary {
   findings: Finding[];
   facts: [label: string, text: string][];
   tables: ReportTable[];
+  /** Of kernels, by their whole names. */
+  short_names: [name: string, short: string][];
   sms: {
     windows: number;
     watched_ns: number;

@@ -34,7 +34,7 @@ function attributeFacts(item: Item) {
   const facts = new Map<string, string>();
   const named = item[6].filter(([id]) => id in names.attributes).sort((a, b) => a[0] - b[0]);
   for (const [id, value] of named) {
-    const [name, isStack] = names.attributes[id];
+    const [name, isStack, isText] = names.attributes[id];
     if (isStack && name !== "vesper::thread") continue;
     const axes = /_[xyz]$/.test(name)
       ? [..."xyz"].map((axis) => attribute(item, name.slice(0, -1) + axis)?.[1] ?? "?")
@@ -43,7 +43,7 @@ function attributeFacts(item: Item) {
     facts.set(
       label,
       axes?.join(name.includes("index") ? ", " : " × ") ??
-        (isStack ? stacks.name(value) : valueText(name, value)),
+        (isStack ? stacks.name(value) : isText ? names.texts[value] : valueText(name, value)),
     );
   }
   return [...facts];

@@ -7,7 +7,7 @@ import { withMicro } from "../format";
 import { goToFunction, goToSms, goToTrack, select } from "../navigation";
 import { costs, useSummary } from "../selection";
 import { chosen, jump, sourceLine, tab } from "../state";
-import { ownTables, reportTable } from "./tableData";
+import { ESTIMATED_KERNELS, ownTables, reportTable } from "./tableData";
 import { Table } from "./Tables";
 
 function FindingCard({ finding: { shown, evidence } }: { finding: Finding }) {
@@ -62,8 +62,11 @@ export function Overview() {
   const { findings } = outline.summary;
   const tables = useMemo(() => {
     if (source.baseline) return outline.summary.tables.map(reportTable);
-    return ownTables().filter(({ title }) => / functions|^Kernels$/.test(title));
-  }, [costs.value]);
+    const estimated = summary.tables.find(({ title }) => title === ESTIMATED_KERNELS);
+    return ownTables()
+      .filter(({ title }) => / functions|^Kernels$/.test(title))
+      .map((table) => (table.title === "Kernels" && estimated ? reportTable(estimated) : table));
+  }, [summary, costs.value]);
   const isWarning = (label: string, text: string) =>
     label === "incomplete" || label === "not seen" || (label === "lost" && /^[1-9]/.test(text));
   return (

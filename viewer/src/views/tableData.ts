@@ -1,6 +1,15 @@
 // The tables: those that the viewer adds up from the selection's costs, and the report's.
 
-import { groupBy, isMetric, metricOf, paths, rowsWhere, stacks, total } from "../data/trace";
+import {
+  groupBy,
+  isMetric,
+  metricOf,
+  outline,
+  paths,
+  rowsWhere,
+  stacks,
+  total,
+} from "../data/trace";
 import type { Cell, Cost, ReportTable, Track } from "../data/types";
 import { baseName, count, duration, instant, quantity, share, withMicro } from "../format";
 import {
@@ -110,6 +119,9 @@ function spanTotals(costs: Cost[]) {
   });
 }
 
+const shortNames = new Map(outline.summary.short_names);
+const wholeNames = new Map(outline.summary.short_names.map(([name, short]) => [short, name]));
+
 function spanRows(profile: Profile, costs: Cost[], hasKind: boolean) {
   return spanTotals(costs).map(({ name, count, untimed, ns, max }): TableRow => {
     const timed = (value: number): Cell => (count > untimed ? time(value) : ["-", -1]);
@@ -121,7 +133,7 @@ function spanRows(profile: Profile, costs: Cost[], hasKind: boolean) {
         timed(ns / (count - untimed)),
         timed(max),
         extra,
-        text(name),
+        text(shortNames.get(name) ?? name),
       ],
       ...about(name),
     };
@@ -134,6 +146,9 @@ const byTime = (rows: TableRow[]) =>
       (b.cells[0][1] ?? 0) - (a.cells[0][1] ?? 0) || compareNames(a.name ?? "", b.name ?? ""),
   );
 
+/** The report has this table where the trace lacks the times of some launches. */
+export const ESTIMATED_KERNELS = "Kernels, estimated";
+
 export function ownTables() {
   const tables = profiles.filter(({ measure }) => measure.is_profile).flatMap(profileTables);
   const streams = profiles.find(({ measure }) => measure.name === "stream");
@@ -142,7 +157,9 @@ export function ownTables() {
     const columns = ["time", "launches", "mean", "max", "untimed", "kernel"];
     tables.push({
       title: "Kernels",
-      note: "",
+      note: outline.summary.tables.some(({ title }) => title === ESTIMATED_KERNELS)
+        ? "times leave out the launches that were not timed or not watched"
+        : "",
       columns,
       rows: () => byTime(spanRows(streams, kernels(), false)),
     });
@@ -165,7 +182,9 @@ function destination(columns: string[], cells: Cell[]): Omit<TableRow, "cells"> 
   const cell = (...names: string[]) =>
     names.map((name) => cells[columns.indexOf(name)]).find(Boolean);
   const [from, idle, at] = ["from", "idle", "at"].map((name) => cell(name)?.[1]);
-  const name = cell("function", "name", "in", "call", "kernel", "kind")?.[0];
+  const shown = cell("function", "name", "in", "call", "kernel", "range", "kind")?.[0];
+  const bare = shown?.replace(/^\* /, "");
+  const name = bare && (wholeNames.get(bare) ?? bare);
   const owner = cell("thread", "slowest", "where", "process", "device")?.[0];
   const [metric, rank] = [
     cell("metric")?.[0],

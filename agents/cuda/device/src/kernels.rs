@@ -32,6 +32,7 @@ impl Drop for ContextGuard<'_> {
 pub struct Kernels {
     driver: &'static Driver,
     stamp: CUfunction,
+    hold: CUfunction,
     locate: CUfunction,
 }
 
@@ -57,6 +58,7 @@ impl Kernels {
             Ok(Self {
                 driver,
                 stamp: function(c"vesper_stamp")?,
+                hold: function(c"vesper_hold")?,
                 locate: function(c"vesper_locate")?,
             })
         }
@@ -66,25 +68,40 @@ impl Kernels {
     ///
     /// # Safety
     /// The context is current, `stream` belongs to it, and the device can write to `address`.
-    pub unsafe fn stamp(&self, stream: CUstream, mut address: CUdeviceptr) -> Result<(), Error> {
-        let mut arguments = [(&raw mut address).cast()];
+    pub unsafe fn stamp(&self, stream: CUstream, address: CUdeviceptr) -> Result<(), Error> {
         // SAFETY: the caller's promise; the kernel takes that one argument.
+        unsafe { self.launch_one_thread(self.stamp, stream, [address]) }
+    }
+
+    /// Like [`Self::stamp`], but the kernel first waits up to 100 µs for the word at `released` to
+    /// reach `ticket`. If it does not, nothing is written.
+    ///
+    /// # Safety
+    /// As for `stamp`, and the device can read `released`.
+    pub unsafe fn hold(
+        &self,
+        stream: CUstream,
+        address: CUdeviceptr,
+        released: u64,
+        ticket: u64,
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's promise; the kernel takes those arguments.
+        unsafe { self.launch_one_thread(self.hold, stream, [address, released, ticket]) }
+    }
+
+    unsafe fn launch_one_thread<const N: usize>(
+        &self,
+        kernel: CUfunction,
+        stream: CUstream,
+        mut arguments: [u64; N],
+    ) -> Result<(), Error> {
+        let mut places = arguments.each_mut().map(|argument| std::ptr::from_mut(argument).cast());
+        let places = places.as_mut_ptr();
+        // SAFETY: the caller's promise.
         unsafe {
             call!(
                 self.driver,
-                cuLaunchKernel(
-                    self.stamp,
-                    1,
-                    1,
-                    1,
-                    1,
-                    1,
-                    1,
-                    0,
-                    stream,
-                    arguments.as_mut_ptr(),
-                    null_mut()
-                )
+                cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, places, null_mut())
             )
         }
     }

@@ -3,6 +3,8 @@
 use postcard::fixint::le as fixed;
 use serde::{Deserialize, Serialize};
 
+use crate::host::{MemoryChange, RangeDetails};
+
 /// Longer names are truncated.
 pub const MAX_NAME_LEN: usize = 32 << 10;
 
@@ -31,6 +33,8 @@ pub enum Message<'a> {
     Notice(&'a str),
     /// A kernel has run, and was timed by SM probes.
     Probed(Work, Launch, Probe),
+    /// A kernel has run without probes, and was timed by stamps before and after it.
+    Stamped(Work, Launch),
     /// A kernel has run on one SM. The `Work` has the kernel's stream.
     Residence(Work, Residence),
     /// A warp has run.
@@ -57,9 +61,9 @@ pub enum Message<'a> {
         correlation: u32,
     },
     /// An NVTX range begins. Without an id it is a mark.
-    RangeStart { thread: u32, name: u32, time: u64, id: Option<u64> },
+    RangeStart { thread: u32, name: u32, time: u64, id: Option<u64>, details: Details },
     /// An NVTX range ends, possibly on another thread.
-    RangeEnd { id: u64, time: u64 },
+    RangeEnd { id: u64, time: u64, details: Details },
     /// Defines the next place, which is a line of GPU code together with a stall reason. Places are
     /// numbered from 0.
     Place { function: &'a [u8], file: &'a [u8], line: u32, stall: &'a str },
@@ -73,7 +77,50 @@ pub enum Message<'a> {
     PythonLine { function: &'a str, file: &'a str, line: u32 },
     /// Like `Copy`, where one end is host memory that is not pinned.
     PageableCopy(Work, Direction, u64),
+    /// What fits on one SM of this device.
+    Limits(u32, SmLimits),
+    /// A whole graph has run. The number is that of its name.
+    Graph(Work, u32),
+    /// The driver has moved this many bytes of managed memory.
+    Migration(Work, Direction, u64),
+    /// So many more page faults in managed memory have happened by this time.
+    PageFaults { time: u64, on_gpus: u64, on_cpus: u64 },
+    /// Like `Call`, for one that waits for the GPU, or that allocates or frees memory.
+    DetailedCall {
+        thread: u32,
+        name: u32,
+        start: u64,
+        nanoseconds: u64,
+        origin: Origin,
+        waits: bool,
+        memory: Option<MemoryChange>,
+    },
+    /// The program has called `cudaProfilerStart` or `cudaProfilerStop`.
+    Profiler { time: u64, is_on: bool },
+    /// To stay within its budget, the agent stops or resumes recording GPU work.
+    Watching { time: u64, is_on: bool },
+    /// An estimate of the nanoseconds that the agent has cost the program so far. Windows cannot
+    /// save the `fixed` part of them.
+    Cost { total: u64, fixed: u64 },
 }
+
+/// Few ranges have any.
+pub type Details = Option<Box<RangeDetails>>;
+
+/// The resources of one SM.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct SmLimits {
+    pub threads: u32,
+    pub blocks: u32,
+    pub registers: u32,
+    pub shared_memory: u32,
+    /// The bytes of shared memory that the driver takes for each block.
+    pub reserved_shared_memory: u32,
+}
+
+/// With a budget, GPU work is recorded for at least this many nanoseconds at a time.
+pub const SHORTEST_WATCH: u64 = 200_000_000;
 
 /// One Python frame of a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,6 +141,9 @@ pub enum NameKind {
     Kernel,
     Call,
     Annotation,
+    Graph,
+    /// The labels of nested ranges, outermost first.
+    RangePath,
 }
 
 /// The API call and the CPU stack that submitted some GPU work.
@@ -103,6 +153,12 @@ pub struct Origin {
     pub correlation: u32,
     /// The number of the caller's stack.
     pub stack: Option<u32>,
+    /// Whether that stack was read at an earlier call from the same place.
+    pub is_stack_reused: bool,
+    /// The number of the path of the NVTX ranges that were open.
+    pub ranges: Option<u32>,
+    /// See [`crate::NcclCall::group`]. It is 0 outside NCCL.
+    pub nccl_group: u32,
 }
 
 /// Where and when the device did something.

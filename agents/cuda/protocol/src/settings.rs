@@ -21,6 +21,14 @@ pub struct Settings {
     pub pc_interval: Option<Duration>,
     /// Turns off the hooks that notice when the program calls CUPTI itself.
     pub without_hooks: bool,
+    /// Whether a graph's launch is one record, in place of one for each node.
+    pub with_whole_graphs: bool,
+    /// Whether allocations, migrations and page faults are recorded.
+    pub with_memory: bool,
+    /// Whether calls of `cudaProfilerStart` and `cudaProfilerStop` are reported.
+    pub with_profiler_api: bool,
+    /// The share of the program's time that the agent may take.
+    pub budget: Option<f64>,
 }
 
 /// How SMs are traced.

@@ -13,7 +13,7 @@ use cupti_sys::cupti::*;
 
 use super::records::RecordBatch;
 
-const MOST_RECORDS: usize = 512;
+const MOST_RECORDS: usize = 16_384;
 /// An upper bound on the size of a record in any known CUPTI release.
 const RECORD_LEN: usize = 320;
 const HEADROOM: usize = 2048;

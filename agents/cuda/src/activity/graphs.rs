@@ -6,13 +6,17 @@
 //! size of buffer and no way of flushing avoids that, so these records end before the first graph.
 //!
 //! With PC sampling, the records of any copy or memset node can do the same. Then all those end
-//! before the first graph, and peer-to-peer copies are never enabled.
+//! before the first graph, and peer-to-peer copies are never enabled. Nor are they with a budget.
+//!
+//! A graph that was made between two windows of a budget crashes the program when it is launched
+//! within one. So the first graph opens a window that never closes.
 
-use cuda_protocol::Message;
+use agent_runtime::isolation::lock;
+use cuda_protocol::{Message, Settings};
 use cupti_sys::cupti::*;
 use cupti_sys::driver::Driver;
 
-use super::Activity;
+use super::{Activity, Windows};
 use crate::calls::Call;
 
 /// The first release that was seen to be free of that fault.
@@ -22,19 +26,35 @@ const SAFE_WITH_PEER_COPIES: u32 = 130_500;
 const SAFE_TO_FINALIZE: u32 = 23;
 
 impl Activity {
+    /// Called on entry to each call that begins or instantiates a graph.
+    pub(super) fn end_windows(&self) {
+        if self.connection.settings.budget.is_none() {
+            return;
+        }
+        // Other threads wait here, as in `before_graph`.
+        self.first_graph_call.call_once(|| {
+            let mut state = lock(&self.state);
+            let is_paused = state.windows.as_mut().is_some_and(Windows::open_for_good);
+            if let Some(Err(error)) = is_paused.then(|| self.enable_kinds()) {
+                self.connection.outbox.fail(&error);
+            }
+            self.connection.cost.make_all_fixed();
+        });
+    }
+
     /// Called on entry to each call that instantiates a graph.
     pub(super) fn before_graph(&self, driver: &Driver, call: &Call) {
         let outbox = &self.connection.outbox;
         // Other threads wait here, since their graphs must not come first either.
         self.first_graph.call_once(|| {
-            if !self.starts_with_peer_copies() {
+            if self.pcs.is_some() && !self.can_trace_peer_copies_with_graphs() {
                 self.disable(CUPTI_ACTIVITY_KIND_MEMCPY);
                 self.disable(CUPTI_ACTIVITY_KIND_MEMSET);
                 outbox.fail(
                     &"with PC sampling, copies and memsets are not recorded after its first CUDA \
                       graph, because that can crash it with this version of CUPTI",
                 );
-            } else if !self.can_trace_peer_copies_with_graphs() {
+            } else if self.starts_with_peer_copies() && !self.can_trace_peer_copies_with_graphs() {
                 self.disable(CUPTI_ACTIVITY_KIND_MEMCPY2);
                 if outbox.send_devices(driver) && outbox.device_count() > 1 {
                     outbox.sender().send(&Message::Notice(
@@ -49,7 +69,8 @@ impl Activity {
     }
 
     pub(super) fn starts_with_peer_copies(&self) -> bool {
-        self.pcs.is_none() || self.can_trace_peer_copies_with_graphs()
+        let Settings { pc_interval, budget, .. } = self.connection.settings;
+        pc_interval.is_none() && budget.is_none() || self.can_trace_peer_copies_with_graphs()
     }
 
     /// Says so once, as soon as the process is known to have several GPUs.
@@ -58,8 +79,8 @@ impl Activity {
         if !self.starts_with_peer_copies() && outbox.device_count() > 1 {
             self.peer_notice.call_once(|| {
                 outbox.sender().send(&Message::Notice(
-                    "copies between GPUs are not recorded with PC sampling, because that can crash \
-                     it with this version of CUPTI; the CUPTI of CUDA 13.5 records them",
+                    "copies between GPUs are not recorded with PC sampling or --overhead, because \
+                     that can crash it with this version of CUPTI; that of CUDA 13.5 records them",
                 ));
             });
         }

@@ -4,9 +4,13 @@ mod buffers;
 mod callbacks;
 mod graphs;
 mod hooks;
+mod managed_memory;
 mod multi_subscriber;
+mod origins;
 mod pc_sampling;
 mod records;
+mod selection;
+mod windows;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once, OnceLock};
@@ -19,19 +23,14 @@ use cupti_sys::driver::Driver;
 use cupti_sys::{Error, call, get};
 
 use self::buffers::Buffers;
-use self::callbacks::LaunchStacks;
 pub use self::hooks::deactivate as deactivate_hooks;
 use self::multi_subscriber::MultiSubscriber;
+use self::origins::Origins;
 use self::pc_sampling::PcSampling;
+use self::selection::Selection;
+use self::windows::{Switch, Windows};
 use crate::connection::Connection;
 use crate::{Agent, Tool};
-
-const KINDS: [CUpti_ActivityKind; 4] = [
-    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-    CUPTI_ACTIVITY_KIND_MEMCPY,
-    CUPTI_ACTIVITY_KIND_MEMCPY2,
-    CUPTI_ACTIVITY_KIND_MEMSET,
-];
 
 /// How long finished work may stay in CUPTI's buffers.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
@@ -45,10 +44,14 @@ pub struct Activity {
     /// Whether the program used CUPTI before it started CUDA.
     was_in_use: bool,
     buffers: Buffers,
-    launch_stacks: LaunchStacks,
+    origins: Origins,
+    /// The program's threads take this lock, so it is never held during a flush.
+    selection: Mutex<Option<Selection>>,
     pcs: Option<PcSampling>,
     /// Complete once the program has begun to instantiate a graph.
     first_graph: Once,
+    first_graph_call: Once,
+    first_allocation: Once,
     peer_notice: Once,
     /// Set once the agent has subscribed alongside a program that allows several subscribers.
     shared: OnceLock<MultiSubscriber>,
@@ -63,6 +66,7 @@ struct State {
     is_recording: bool,
     is_over: bool,
     flushed: Instant,
+    windows: Option<Windows>,
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +94,16 @@ fn current() -> Option<(&'static Agent, &'static Activity)> {
     if let Tool::Cupti(activity) = &agent.tool { Some((agent, activity)) } else { None }
 }
 
+/// Called at the process's first NVTX range, from when on each launch's ranges must be noted.
+pub fn watch_launches() {
+    if let Some((agent, activity)) = current()
+        && let Some(selection) = &*lock(&activity.selection)
+        && let Err(error) = selection.update(activity.cupti, activity.connection)
+    {
+        agent.outbox.fail(&error);
+    }
+}
+
 impl Activity {
     pub fn load(driver: &Driver, connection: &'static Connection) -> Result<Self, Error> {
         let was_in_use = hooks::was_used();
@@ -100,6 +114,7 @@ impl Activity {
             is_recording: false,
             is_over: false,
             flushed: Instant::now(),
+            windows: connection.settings.budget.map(|share| Windows::new(share, isolation::now())),
         };
         Ok(Self {
             cupti,
@@ -108,12 +123,15 @@ impl Activity {
             connection,
             was_in_use,
             buffers: Buffers::default(),
-            launch_stacks: LaunchStacks::new(connection.settings.with_stacks),
+            origins: Origins::default(),
+            selection: Mutex::default(),
             pcs: connection
                 .settings
                 .pc_interval
                 .map(|time| PcSampling::new(cupti, &connection.outbox, time)),
             first_graph: Once::new(),
+            first_graph_call: Once::new(),
+            first_allocation: Once::new(),
             peer_notice: Once::new(),
             shared: OnceLock::new(),
             state: Mutex::new(state),
@@ -144,8 +162,8 @@ impl Activity {
     }
 
     fn attach(&self, state: &mut State) -> Result<(), Error> {
-        let (cupti, settings) = (self.cupti, &self.connection.settings);
-        callbacks::enable(cupti, *state.subscriber.insert(callbacks::subscribe(cupti)?), settings)?;
+        let cupti = self.cupti;
+        self.select_callbacks(*state.subscriber.insert(callbacks::subscribe(cupti)?))?;
         buffers::pin_timestamps(cupti, true);
         // SAFETY: the callbacks stay valid for the life of the process.
         unsafe {
@@ -157,13 +175,54 @@ impl Activity {
                     Some(buffers::complete_buffer)
                 )
             )?;
-            let is_safe =
-                |&kind: &_| kind != CUPTI_ACTIVITY_KIND_MEMCPY2 || self.starts_with_peer_copies();
-            KINDS
-                .into_iter()
-                .filter(is_safe)
-                .try_for_each(|kind| call!(cupti, cuptiActivityEnable(kind)))
         }
+        self.enable_kinds()
+    }
+
+    fn select_callbacks(&self, subscriber: Subscriber) -> Result<(), Error> {
+        let mut selection = lock(&self.selection);
+        *selection = Some(Selection::new(self.cupti, subscriber, self.connection)?);
+        Ok(())
+    }
+
+    /// The kinds of record that the settings ask for.
+    fn kinds(&self, with_peer_copies: bool) -> Vec<CUpti_ActivityKind> {
+        let kinds = [
+            (CUPTI_ACTIVITY_KIND_GRAPH_TRACE, self.connection.settings.with_whole_graphs),
+            (CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, true),
+            (CUPTI_ACTIVITY_KIND_MEMCPY, true),
+            (CUPTI_ACTIVITY_KIND_MEMCPY2, with_peer_copies),
+            (CUPTI_ACTIVITY_KIND_MEMSET, true),
+        ];
+        kinds.into_iter().filter_map(|(kind, is_wanted)| is_wanted.then_some(kind)).collect()
+    }
+
+    fn enable_kinds(&self) -> Result<(), Error> {
+        // SAFETY: the call takes only a number.
+        let enable = |kind| unsafe { call!(self.cupti, cuptiActivityEnable(kind)) };
+        self.kinds(self.starts_with_peer_copies()).into_iter().try_for_each(enable)
+    }
+
+    /// Opens or closes a window, if that is due.
+    fn keep_budget(&self, windows: &mut Windows) -> Result<(), Error> {
+        let Connection { outbox, cost, .. } = self.connection;
+        let Some(switch) = windows.step(isolation::now(), cost.parts()) else { return Ok(()) };
+        let (is_on, before) = (switch != Switch::Pause, isolation::now());
+        if let Some(selection) = &mut *lock(&self.selection) {
+            selection.set_watching(is_on).update(self.cupti, self.connection)?;
+        }
+        match switch {
+            Switch::Pause => self.kinds(true).into_iter().rev().for_each(|kind| self.disable(kind)),
+            Switch::Resume(unseen_cost) => {
+                cost.add_fixed(unseen_cost);
+                if !windows.is_open_for_good() {
+                    self.enable_kinds()?;
+                }
+            }
+        }
+        let time = if is_on { isolation::now() } else { before };
+        outbox.send_blocking(&Message::Watching { time, is_on });
+        Ok(())
     }
 
     /// Collects finished work. Returns the time until the next call, or `None` once recording
@@ -182,6 +241,9 @@ impl Activity {
             self.flush(0).ok();
             self.buffers.adapt();
             self.report_missing_peer_copies();
+            if let Some(Err(error)) = state.windows.as_mut().map(|it| self.keep_budget(it)) {
+                self.connection.outbox.fail(&error);
+            }
         }
         let pcs = self.pcs.as_ref().filter(|_| state.is_own);
         Some(pcs.map_or(FLUSH_INTERVAL, |pcs| pcs.collect().min(FLUSH_INTERVAL)))
@@ -206,7 +268,13 @@ impl Activity {
         }
         self.pcs.iter().for_each(PcSampling::stop);
         self.report_missing_peer_copies();
-        KINDS.into_iter().for_each(|kind| self.disable(kind));
+        let (cost, windows) = (&self.connection.cost, state.windows.take());
+        let unseen_cost = windows.and_then(|it| it.unseen_cost(isolation::now(), cost.parts()));
+        cost.add_fixed(unseen_cost.unwrap_or(0));
+        self.kinds(true).into_iter().rev().for_each(|kind| self.disable(kind));
+        if self.first_allocation.is_completed() {
+            self.disable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
+        }
         let start = Instant::now();
         while self.flush(0).is_ok() && self.buffers.are_any_lent() && start.elapsed() < timeout {
             std::thread::sleep(Duration::from_millis(1));
@@ -243,6 +311,7 @@ impl Activity {
         }
         let was_recording = state.is_recording;
         self.end_recording(&mut state, FINAL_FLUSH_TIMEOUT);
+        *lock(&self.selection) = None;
         buffers::pin_timestamps(self.cupti, false);
         IS_DETACHED.store(true, Ordering::Relaxed);
         let end = |subscriber| match self.can_finalize() && !self.has_pc_sampling_failed() {
@@ -271,11 +340,9 @@ impl Activity {
         let (shared, outbox) = (self.shared.get_or_init(|| shared), &self.connection.outbox);
         outbox.set_pending(true);
         // The program may have made graphs while the agent was away.
-        let is_safe = |&kind: &_| {
-            kind != CUPTI_ACTIVITY_KIND_MEMCPY2 || self.can_trace_peer_copies_with_graphs()
-        };
-        let kinds: Vec<_> = KINDS.into_iter().filter(is_safe).collect();
-        let started = callbacks::enable(self.cupti, shared.subscriber, &self.connection.settings)
+        let kinds = self.kinds(self.can_trace_peer_copies_with_graphs());
+        let started = self
+            .select_callbacks(shared.subscriber)
             .and_then(|()| shared.start(self.cupti, &kinds));
         match started {
             Ok(()) => outbox.send_blocking(&Message::Reattached(isolation::now())),

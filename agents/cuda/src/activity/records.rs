@@ -6,11 +6,17 @@ use std::collections::hash_map::Entry;
 use std::ffi::{CStr, c_char};
 
 use agent_channel::Batch;
-use cuda_protocol::{Direction, Launch, Message, NameKind, Work};
+use cuda_protocol::{Direction, Launch, Message, NameKind, Origin, Work};
 use cupti_sys::cupti::*;
 use rustc_hash::FxHashMap;
 
 use super::Activity;
+use crate::cost;
+
+/// Graphs with higher ids share one name.
+const MAX_NAMED_GRAPH: u32 = 1 << 14;
+
+type ManagedRecord = CUpti_ActivityUnifiedMemoryCounter2;
 
 /// The fields that all kinds of work have. `None` where the timestamps are missing or backward.
 macro_rules! work {
@@ -22,9 +28,14 @@ macro_rules! work {
             stream: (*$record).streamId,
             start,
             nanoseconds: Some(nanoseconds),
-            origin: $activity.origin((*$record).correlationId),
+            origin: origin($activity, (*$record).correlationId),
         })
     }};
+}
+
+fn origin(activity: &Activity, id: u32) -> Origin {
+    let correlation = if activity.connection.settings.with_calls { id } else { 0 };
+    Origin { correlation, ..activity.origins.find(id) }
 }
 
 /// The records of one buffer.
@@ -37,11 +48,14 @@ pub struct RecordBatch<'a> {
     names: FxHashMap<*const c_char, u32>,
     batch: Batch,
     lost: u64,
+    /// The time of the latest page fault, and the numbers of those on GPUs and on CPUs.
+    faults: (u64, u64, u64),
 }
 
 impl<'a> RecordBatch<'a> {
     pub fn new(activity: &'a Activity) -> Self {
-        Self { activity, names: FxHashMap::default(), batch: Batch::default(), lost: 0 }
+        let (names, batch, lost, faults) = Default::default();
+        Self { activity, names, batch, lost, faults }
     }
 
     /// # Safety
@@ -52,7 +66,13 @@ impl<'a> RecordBatch<'a> {
     }
 
     /// Sends the batch, and counts as lost the `dropped` records that never got into the buffer.
-    pub fn send(self, dropped: u64) {
+    pub fn send(mut self, dropped: u64) {
+        let (cost, records) = (&self.activity.connection.cost, self.batch.count());
+        cost.add(records * (cost::RECORD - cost::FIXED_PART_OF_RECORD));
+        cost.add_fixed(records * cost::FIXED_PART_OF_RECORD);
+        if let (time @ 1.., on_gpus, on_cpus) = self.faults {
+            self.batch.add(&Message::PageFaults { time, on_gpus, on_cpus });
+        }
         let mut sender = self.activity.connection.outbox.sender();
         sender.send_all(&self.batch);
         sender.lose(self.lost + dropped);
@@ -116,10 +136,52 @@ impl<'a> RecordBatch<'a> {
                     let memset = record.cast::<CUpti_ActivityMemset4>();
                     Message::Memset(work!(memset, activity)?, (*memset).bytes)
                 }
+                CUPTI_ACTIVITY_KIND_GRAPH_TRACE => {
+                    let graph = record.cast::<CUpti_ActivityGraphTrace>();
+                    let name = match (*graph).graphId {
+                        id @ ..=MAX_NAMED_GRAPH => format!("graph {id}"),
+                        _ => "other graphs".into(),
+                    };
+                    let mut sender = activity.connection.outbox.sender();
+                    let name = sender.name(NameKind::Graph, name.as_bytes())?;
+                    Message::Graph(work!(graph, activity)?, name)
+                }
+                CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER => {
+                    return self.add_managed(record.cast::<ManagedRecord>().read());
+                }
                 _ => return Some(()),
             }
         };
         self.batch.add(&message);
+        Some(())
+    }
+
+    fn add_managed(&mut self, record: ManagedRecord) -> Option<()> {
+        let ManagedRecord { counterKind: kind, value, start, end, .. } = record;
+        let (time, on_gpus, on_cpus) = self.faults;
+        let (direction, device) = match kind {
+            CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD => {
+                (Direction::HostToDevice, record.dstId)
+            }
+            CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH => {
+                (Direction::DeviceToHost, record.srcId)
+            }
+            CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOD => {
+                (Direction::PeerToPeer, record.dstId)
+            }
+            CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_GPU_PAGE_FAULT => {
+                self.faults = (time.max(start), on_gpus + value, on_cpus);
+                return Some(());
+            }
+            CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_CPU_PAGE_FAULT_COUNT => {
+                self.faults = (time.max(start), on_gpus, on_cpus + 1);
+                return Some(());
+            }
+            _ => return Some(()),
+        };
+        let nanoseconds = Some(end.checked_sub(start).filter(|_| start != 0)?);
+        let work = Work { device, stream: 0, start, nanoseconds, origin: Origin::default() };
+        self.batch.add(&Message::Migration(work, direction, value));
         Some(())
     }
 }

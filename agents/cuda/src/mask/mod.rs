@@ -44,7 +44,7 @@ impl Masks {
         let outcome = match call.kind {
             // SAFETY: that call's argument is a device.
             Kind::ResetDevice => self.forget(unsafe { call.argument(0) }),
-            Kind::Other => Ok(()),
+            Kind::Other | Kind::StartProfiler | Kind::StopProfiler => Ok(()),
             _ => self.allowed.as_ref().map_or(Ok(()), |allowed| self.confine(allowed)),
         };
         if let Err(error) = outcome {

@@ -7,8 +7,16 @@ use std::borrow::Cow;
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::path::Path;
 
-use super::{Domain, Interned, end, intern, mark, pop, push, start};
 use agent_runtime::isolation::{catch_panics, without_callbacks};
+use cuda_protocol::{Details, RangeDetails};
+
+use super::payloads::Number;
+use super::{Domain, Event, Interned, category, end, extension, intern, mark, name_category};
+use super::{pop, push, start};
+
+pub const UNNAMED: &[u8] = b"[unnamed]";
+/// The type of payload that is the address of structured payloads.
+const STRUCTURED: i32 = 0xDFBD_0009_u32.cast_signed();
 
 #[repr(C)]
 pub struct Callbacks {
@@ -21,7 +29,11 @@ pub struct Callbacks {
 struct Attributes {
     version: u16,
     size: u16,
-    category_to_payload: [u32; 7],
+    category: u32,
+    color: [u32; 2],
+    payload_type: i32,
+    payload_count: u32,
+    payload: u64,
     message_type: u32,
     message: Name,
 }
@@ -36,7 +48,7 @@ const ATTRIBUTES: u32 = u32::MAX;
 /// # Safety
 /// `name` is null, or is of that form and outlives the result.
 unsafe fn read<'a>(form: u32, name: Name) -> Cow<'a, [u8]> {
-    // SAFETY: the caller's promise. Attributes tell their own size.
+    // SAFETY: the caller's promise.
     unsafe {
         match form {
             _ if name.is_null() => {}
@@ -47,19 +59,46 @@ unsafe fn read<'a>(form: u32, name: Name) -> Cow<'a, [u8]> {
                 return letters.collect::<String>().into_bytes().into();
             }
             REGISTERED => return (*name.cast::<Vec<u8>>()).as_slice().into(),
-            ATTRIBUTES => {
-                let attributes = name.cast::<Attributes>();
-                if usize::from((*attributes).size) >= size_of::<Attributes>() {
-                    return read(
-                        (*attributes).message_type.min(REGISTERED + 1),
-                        (*attributes).message,
-                    );
-                }
-            }
             _ => {}
         }
     }
-    b"[unnamed]".into()
+    UNNAMED.into()
+}
+
+/// # Safety
+/// As for [`read`].
+unsafe fn event<'a>(domain: Domain, form: u32, name: Name) -> Event<'a> {
+    let attributes = name.cast::<Attributes>();
+    // SAFETY: the caller's promise. Attributes tell their own size.
+    unsafe {
+        if form == ATTRIBUTES
+            && !name.is_null()
+            && usize::from((*attributes).size) >= size_of::<Attributes>()
+        {
+            let name = read((*attributes).message_type, (*attributes).message);
+            return Event { name, details: details(domain, &*attributes) };
+        }
+        Event { name: read(form, name), details: None }
+    }
+}
+
+/// # Safety
+/// The payload is of the type that the attributes say.
+unsafe fn details(domain: Domain, attributes: &Attributes) -> Details {
+    let (mut details, payload) = (RangeDetails::default(), attributes.payload);
+    if attributes.category != 0 {
+        details.category = category(domain, attributes.category);
+    }
+    let number = Number::of_single(attributes.payload_type);
+    if let Some(value) = number.and_then(|number| number.read(&payload.to_le_bytes())) {
+        details.number = value.unsigned();
+        details.text.extend(details.number.is_none().then(|| value.to_string()));
+    } else if attributes.payload_type == STRUCTURED {
+        let count = attributes.payload_count as usize;
+        // SAFETY: the caller's promise.
+        unsafe { extension::decode(domain, payload as *const _, count, &mut details) };
+    }
+    (details != RangeDetails::default()).then(|| details.into())
 }
 
 /// Defines a function of the default domain for each form of name, and one that takes a domain.
@@ -67,12 +106,13 @@ macro_rules! with_names {
     ($($action:ident as $plain:ident and $in_domain:ident -> $result:ty;)*) => {$(
         unsafe extern "C" fn $plain<const FORM: u32>(name: Name) -> $result {
             // SAFETY: the table says of which form the name is.
-            without_callbacks(|| $action(None, &unsafe { read(FORM, name) })).unwrap_or_default()
+            without_callbacks(|| $action(None, unsafe { event(None, FORM, name) })).unwrap_or_default()
         }
 
         unsafe extern "C" fn $in_domain(domain: Domain, name: Name) -> $result {
             // SAFETY: as above.
-            without_callbacks(|| $action(domain, &unsafe { read(ATTRIBUTES, name) })).unwrap_or_default()
+            let event = || unsafe { event(domain, ATTRIBUTES, name) };
+            without_callbacks(|| $action(domain, event())).unwrap_or_default()
         }
     )*};
 }
@@ -84,7 +124,7 @@ with_names! {
 }
 
 extern "C" fn domain_end(_: Domain, id: u64) {
-    without_callbacks(|| end(id));
+    without_callbacks(|| end(id, None));
 }
 
 extern "C" fn plain_end(id: u64) {
@@ -92,7 +132,7 @@ extern "C" fn plain_end(id: u64) {
 }
 
 extern "C" fn domain_pop(domain: Domain) -> c_int {
-    without_callbacks(|| pop(domain)).unwrap_or_default()
+    without_callbacks(|| pop(domain, None)).unwrap_or_default()
 }
 
 extern "C" fn plain_pop() -> c_int {
@@ -102,6 +142,16 @@ extern "C" fn plain_pop() -> c_int {
 unsafe extern "C" fn register<const FORM: u32>(_: Domain, name: Name) -> Option<Interned> {
     // SAFETY: the table says of which form the name is.
     catch_panics(|| intern(&unsafe { read(FORM, name) }))?
+}
+
+unsafe extern "C" fn domain_category<const FORM: u32>(domain: Domain, number: u32, name: Name) {
+    // SAFETY: as above.
+    catch_panics(|| name_category(domain, number, &unsafe { read(FORM, name) }));
+}
+
+unsafe extern "C" fn plain_category<const FORM: u32>(number: u32, name: Name) {
+    // SAFETY: as above.
+    unsafe { domain_category::<FORM>(None, number, name) }
 }
 
 unsafe extern "C" fn create_domain<const FORM: u32>(name: Name) -> Domain {
@@ -142,14 +192,18 @@ pub unsafe extern "C" fn InitializeInjectionNvtx2(
                 plain_push::<ATTRIBUTES>,
                 plain_push::<NARROW>,
                 plain_push::<WIDE>,
-                plain_pop
+                plain_pop,
+                plain_category::<NARROW>,
+                plain_category::<WIDE>
             ],
         ),
         (5, 1, functions![domain_mark, domain_start, domain_end, domain_push, domain_pop]),
         (
             5,
-            10,
+            8,
             functions![
+                domain_category::<NARROW>,
+                domain_category::<WIDE>,
                 register::<NARROW>,
                 register::<WIDE>,
                 create_domain::<NARROW>,

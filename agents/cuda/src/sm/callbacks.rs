@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering;
 
 use agent_runtime::isolation::{self, lock};
 use cuda_protocol::{Direction, Message, Work};
@@ -23,7 +23,10 @@ thread_local! {
     static LAUNCH: RefCell<(Option<Plan>, Vec<Submitted>)> = const { RefCell::new((None, Vec::new())) };
 }
 
-pub fn subscribe(sanitizer: &Sanitizer, with_runtime: bool) -> Result<(), Error> {
+pub fn subscribe(
+    sanitizer: &Sanitizer,
+    with_runtime: bool,
+) -> Result<Sanitizer_SubscriberHandle, Error> {
     let single = [
         (SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_FINISHED),
         (SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING),
@@ -46,9 +49,10 @@ pub fn subscribe(sanitizer: &Sanitizer, with_runtime: bool) -> Result<(), Error>
         {
             call!(sanitizer, sanitizerEnableDomain(1, handle, domain))?;
         }
-        single.into_iter().try_for_each(|(domain, id)| {
-            call!(sanitizer, sanitizerEnableCallback(1, handle, domain, id))
-        })
+        for (domain, id) in single {
+            call!(sanitizer, sanitizerEnableCallback(1, handle, domain, id))?;
+        }
+        Ok(handle)
     }
 }
 
@@ -73,7 +77,10 @@ unsafe extern "C" fn callback(
                         .then_some(data.functionReturnValue);
                     let function = (domain == SANITIZER_CB_DOMAIN_DRIVER_API, id);
                     let call = Call::new(function, data.functionName, data.functionParams, result);
-                    call.map_or(Ok(()), |call| sms.around_call(agent, &call))
+                    call.map_or(Ok(()), |call| {
+                        sms.around_call(agent, &call)?;
+                        sms.stop_if_needless(agent, &call, (domain, id))
+                    })
                 }
                 SANITIZER_CB_DOMAIN_LAUNCH => sms.on_kernel(&*data.cast()),
                 SANITIZER_CB_DOMAIN_GRAPHS => {
@@ -144,8 +151,7 @@ impl SmTracing {
     /// Handles a call's entry or exit. The call tracer sees the entry first and the exit last, so
     /// that the call's origin is still set when its work is reported.
     fn around_call(&self, agent: &Agent, call: &Call) -> Result<(), Error> {
-        static CORRELATION: AtomicU32 = AtomicU32::new(1);
-        let observe = || agent.calls.on_call(call, || CORRELATION.fetch_add(1, Ordering::Relaxed));
+        let observe = || agent.calls.on_call(call, None);
         if call.result.is_none() {
             agent.masks.before(call);
             observe();
@@ -157,6 +163,33 @@ impl SmTracing {
         outcome
     }
 
+    /// The Sanitizer does not list the driver's functions, so each one that needs no callback is
+    /// switched off after its first. Libraries call several of them for each launch.
+    fn stop_if_needless(
+        &self,
+        agent: &Agent,
+        call: &Call,
+        (domain, id): (u32, u32),
+    ) -> Result<(), Error> {
+        let (settings, function) = (&agent.connection.settings, call.function);
+        let is_needed = !matches!(call.kind, Kind::Work | Kind::Other)
+            || function.submits
+            || function.waits
+            || function.memory.is_some()
+            || settings.with_calls
+            || settings.tpcs.is_some();
+        if is_needed || call.result.is_none() {
+            return Ok(());
+        }
+        let subscriber = self.subscriber.load(Ordering::Acquire);
+        // SAFETY: the subscription is never ended.
+        (!subscriber.is_null())
+            .then(|| unsafe {
+                call!(self.libraries.sanitizer, sanitizerEnableCallback(0, subscriber, domain, id))
+            })
+            .unwrap_or(Ok(()))
+    }
+
     fn on_call(&self, call: &Call) -> Result<(), Error> {
         let tracer = || {
             let mut tracer = lock(&self.tracer);
@@ -164,7 +197,7 @@ impl SmTracing {
             tracer
         };
         match (call.kind, call.result) {
-            (Kind::Work | Kind::Other, _) => Ok(()),
+            (Kind::Work | Kind::Copy | Kind::Other, _) => Ok(()),
             (Kind::Launch | Kind::LaunchEx | Kind::GraphLaunch, None) => {
                 let mut tracer = tracer();
                 let plan = tracer.plan(call, &self.launching)?;
@@ -185,8 +218,7 @@ impl SmTracing {
                         Kind::GraphLaunch => unsafe { call.argument(1) },
                         _ => ptr::null_mut(),
                     };
-                    let submitted =
-                        tracer().submit(plan, if result == 0 { seen } else { &[] }, stream);
+                    let submitted = tracer().submit(plan, (result == 0).then_some(seen), stream);
                     seen.clear();
                     submitted
                 };

@@ -66,6 +66,8 @@ pub struct Context {
     /// Created at the first launch.
     pub schedule: Option<Schedule>,
     pub is_watched: bool,
+    /// How many of its launches were held for stamps.
+    pub tickets: u64,
     has_clusters: bool,
     idle: CUevent,
     /// After a drain has timed out, drains give up almost at once until this time.
@@ -104,6 +106,7 @@ impl Context {
                 modules: FxHashMap::default(),
                 schedule: None,
                 is_watched: false,
+                tickets: 0,
                 short_timeout_until: Instant::now(),
                 tuning_until: Instant::now(),
                 has_probe_code: false,
@@ -113,6 +116,12 @@ impl Context {
                 kernels,
             })
         }
+    }
+
+    /// Notes a delay that a window has caused the program.
+    pub fn charge(&mut self, nanoseconds: u64) {
+        self.libraries.cost.add(nanoseconds);
+        self.schedule.iter_mut().for_each(|schedule| schedule.charge(nanoseconds));
     }
 
     pub fn note_delay_kernel(&mut self) {

@@ -9,34 +9,11 @@ use regex_lite::Regex;
 use rustc_hash::FxHashMap;
 
 use super::{Libraries, Probes};
+use crate::calls::{LaunchShape, product};
 
 /// Parts of the mangled names of the delay kernels of XLA's autotuner and of NVBench. A delay
 /// kernel blocks a stream until the host has queued the work that it wants to time.
 const DELAY_KERNELS: [&str; 2] = ["11DelayKernelE", "12block_streamE"];
-
-/// A kernel, and how it is launched.
-#[derive(Clone, Copy)]
-pub struct LaunchShape {
-    /// A function, or a `CUkernel` that stands for one in each context.
-    pub function: CUfunction,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub dynamic_shared_memory: u32,
-}
-
-impl LaunchShape {
-    pub fn blocks(&self) -> u64 {
-        product(self.grid)
-    }
-
-    pub fn warps(&self) -> u64 {
-        self.blocks().saturating_mul(product(self.block).div_ceil(32))
-    }
-}
-
-pub fn product(sizes: [u32; 3]) -> u64 {
-    sizes.into_iter().fold(1, |product, size| product.saturating_mul(size.into()))
-}
 
 #[derive(Clone, Copy)]
 pub struct Kernel {

@@ -13,7 +13,7 @@
 //! - The Sanitizer does not guard a module that another thread unloads, so unloading and patching
 //!   must not overlap.
 //! - A patched kernel keeps the memory that it was last given, so every launch must be given new
-//!   memory or a null pointer.
+//!   memory or a null pointer. A graph's nodes keep theirs from one launch to the next.
 
 mod arena;
 mod callbacks;
@@ -21,12 +21,14 @@ mod clock;
 mod context;
 mod graphs;
 mod kernels;
+mod node_callbacks;
 mod readout;
 mod schedule;
+mod stamps;
 mod table;
 mod tracer;
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -34,10 +36,12 @@ use agent_runtime::isolation::lock;
 use cuda_protocol::{Settings, SmSettings};
 use cupti_sys::Error;
 use cupti_sys::driver::Driver;
-use cupti_sys::sanitizer::Sanitizer;
+use cupti_sys::sanitizer::{Sanitizer, Sanitizer_Subscriber_st};
 
 use self::readout::Readout;
 use self::tracer::Tracer;
+use crate::connection::Connection;
+use crate::cost::Cost;
 use crate::outbox::Outbox;
 
 const BUSY_PAUSE: Duration = Duration::from_millis(2);
@@ -52,6 +56,7 @@ pub struct SmTracing {
     launching: AtomicUsize,
     /// Changes that were seen while the driver held its locks. The tracer applies them later.
     changes: Mutex<Vec<Change>>,
+    subscriber: AtomicPtr<Sanitizer_Subscriber_st>,
 }
 
 enum Change {
@@ -68,6 +73,7 @@ struct Libraries {
     driver: &'static Driver,
     sanitizer: &'static Sanitizer,
     outbox: &'static Outbox,
+    cost: &'static Cost,
 }
 
 /// Which probes a module has.
@@ -84,23 +90,28 @@ enum Probes {
 impl SmTracing {
     pub fn load(
         driver: &'static Driver,
-        outbox: &'static Outbox,
+        connection: &'static Connection,
         settings: &SmSettings,
     ) -> Result<Self, Error> {
+        let (outbox, cost) = (&connection.outbox, &connection.cost);
         let libraries =
-            Libraries { driver, outbox, sanitizer: Box::leak(Box::new(Sanitizer::load()?)) };
-        let (readouts, launching, changes) = Default::default();
+            Libraries { driver, outbox, cost, sanitizer: Box::leak(Box::new(Sanitizer::load()?)) };
+        let (readouts, launching, changes, subscriber) = Default::default();
         Ok(Self {
             libraries,
-            tracer: Mutex::new(Tracer::new(libraries, settings)?),
+            tracer: Mutex::new(Tracer::new(libraries, settings, connection.settings.budget)?),
             readouts,
             launching,
             changes,
+            subscriber,
         })
     }
 
     pub fn start(&self, settings: &Settings) -> Result<(), Error> {
-        callbacks::subscribe(self.libraries.sanitizer, settings.with_calls || settings.with_stacks)
+        let subscriber = callbacks::subscribe(self.libraries.sanitizer, settings.with_calls)?;
+        lock(&self.tracer).node_callbacks.subscriber = subscriber;
+        self.subscriber.store(subscriber, Ordering::Release);
+        Ok(())
     }
 
     /// Reads out the finished launches, and returns the time until the next readout.

@@ -7,12 +7,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use agent_runtime::isolation::{self, lock};
 use cuda_device::{ContextGuard, Kernels};
+use cuda_protocol::{Launch, Message, Work};
 use cupti_sys::driver::*;
 use cupti_sys::{Error, call, get};
 
 use super::Libraries;
 use super::arena::{self, Arena};
 use super::clock::{Clock, Reading};
+use super::stamps;
 use super::table::{Layout, PASSED_OFFSET, Traced, u64_at};
 
 /// The nanoseconds between readings of the device's clock.
@@ -27,6 +29,8 @@ pub struct Pending {
     part: Range<usize>,
     layout: Layout,
     kernels: Vec<Traced>,
+    /// A kernel without probes that is timed by stamps.
+    stamped: Option<(Work, Launch)>,
     has_stamp: bool,
     /// Whether an earlier copy showed the end. The probes' writes arrive in any order, so only the
     /// copy after that one is complete.
@@ -36,7 +40,13 @@ pub struct Pending {
 
 impl Pending {
     pub fn new(part: Range<usize>, layout: Layout, kernels: Vec<Traced>, has_stamp: bool) -> Self {
-        Self { part, layout, kernels, has_stamp, was_over: false, shown: isolation::now() }
+        let shown = isolation::now();
+        Self { part, layout, kernels, stamped: None, has_stamp, was_over: false, shown }
+    }
+
+    /// Without a kernel, it only frees the memory once the last stamp is written.
+    pub fn of_stamps(part: Range<usize>, stamped: Option<(Work, Launch)>) -> Self {
+        Self { stamped, ..Self::new(part, Layout::new(0, 1, 0), Vec::new(), true) }
     }
 }
 
@@ -48,7 +58,7 @@ pub struct Readout {
     pub sm_ids: usize,
     memory: CUdeviceptr,
     /// Pinned host memory for a copy of the probes' memory, followed by a word for the device's
-    /// time.
+    /// time, and one that releases held streams.
     host_copy: *mut u8,
     arena: Mutex<Arena>,
     incoming: Mutex<Vec<Pending>>,
@@ -102,8 +112,10 @@ impl Readout {
                 .next_multiple_of(arena::ALIGNMENT as u64);
             call!(driver, cuMemsetD8Async(self.memory, 0, arena::LEN, self.stream))?;
             call!(driver, cuStreamSynchronize(self.stream))?;
-            self.host_copy = get!(driver, cuMemAllocHost_v2(arena::LEN + size_of::<u64>()))?.cast();
+            self.host_copy =
+                get!(driver, cuMemAllocHost_v2(arena::LEN + size_of::<[u64; 2]>()))?.cast();
         }
+        self.released().inspect(|word| word.store(0, Ordering::Release));
         self.sm_ids = self.kernels.locate(1)?.sm_ids;
         let first = (0..1000).find_map(|_| self.read_clock().transpose());
         lock(&self.reader).clock =
@@ -128,15 +140,26 @@ impl Readout {
         self.memory + offset as u64
     }
 
+    /// The word for which a held stream waits.
+    pub fn released(&self) -> Option<&AtomicU64> {
+        // SAFETY: until the readout is closed, the word is aligned and ours.
+        let word = || unsafe { AtomicU64::from_ptr(self.host_copy.add(arena::LEN + 8).cast()) };
+        (!self.is_closed()).then(word)
+    }
+
     /// Allocates zeroed memory for a launch, if any is left. Pass it on to [`Self::queue`].
     pub fn take(&self, len: usize) -> Option<Range<usize>> {
         lock(&self.arena).take(len)
     }
 
+    pub fn give_back(&self, part: &Range<usize>) {
+        lock(&self.arena).give_back(part);
+    }
+
     pub fn queue(&self, pending: Pending) {
         match pending.has_stamp || !pending.kernels.is_empty() {
             true => lock(&self.incoming).push(pending),
-            false => lock(&self.arena).give_back(&pending.part),
+            false => self.give_back(&pending.part),
         }
     }
 
@@ -164,11 +187,12 @@ impl Readout {
             let outcome = (0..2).try_for_each(|_| self.read(&mut reader, arena::LEN));
             outcome.unwrap_or_else(|error| self.libraries.outbox.fail(&error));
         }
-        reader
-            .pending
-            .drain(..)
-            .flat_map(|pending| pending.kernels)
-            .for_each(|kernel| self.lose(&kernel));
+        for pending in reader.pending.drain(..) {
+            pending.kernels.iter().for_each(|kernel| self.lose(kernel));
+            if let Some((work, launch)) = pending.stamped {
+                self.libraries.outbox.send_blocking(&Message::Kernel(work, launch));
+            }
+        }
     }
 
     /// Reports a kernel as an instant, because its probes gave no usable times.
@@ -238,16 +262,24 @@ impl Readout {
 
     /// Reports what is new in a launch call's memory. True once the call is fully reported.
     fn advance(&self, pending: &mut Pending, bytes: &[u8], clock: &Clock, now: u64) -> bool {
-        let send =
-            |message: cuda_protocol::Message<'_>| self.libraries.outbox.send_blocking(&message);
+        let send = |message: Message<'_>| self.libraries.outbox.send_blocking(&message);
         let (layout, passed) = (pending.layout, u64_at(bytes, PASSED_OFFSET));
         if pending.was_over {
-            // A stamp after a graph says little of when each of its kernels ended.
-            let passed = Some(passed).filter(|_| pending.has_stamp && layout.offset(1) == 0);
-            let failed = pending.kernels.iter().filter(|kernel| {
-                !kernel.report(&bytes[kernel.offset..], layout, clock, passed, send)
-            });
-            failed.for_each(|kernel| self.lose(kernel));
+            pending
+                .stamped
+                .inspect(|&(work, launch)| send(stamps::report(work, launch, bytes, clock)));
+            let starts_of = |kernel: &Traced| kernel.starts(&bytes[kernel.offset..], layout);
+            let starts: Vec<_> = pending.kernels.iter().map(starts_of).collect();
+            let mut firsts: Vec<_> = starts.iter().flatten().map(|starts| starts.0).collect();
+            firsts.sort_unstable();
+            for (kernel, starts) in pending.kernels.iter().zip(starts) {
+                // In a graph, a kernel is taken to have ended when the next one starts.
+                let next = |(_, last)| firsts.get(firsts.partition_point(|&first| first <= last));
+                let passed = starts.and_then(next).copied().or(pending.has_stamp.then_some(passed));
+                if !kernel.report(&bytes[kernel.offset..], layout, clock, passed, send) {
+                    self.lose(kernel);
+                }
+            }
             return true;
         }
         pending.was_over = match pending.has_stamp {

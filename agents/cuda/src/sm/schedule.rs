@@ -2,13 +2,15 @@
 
 /// How long a window stays open for new launches.
 const WINDOW: u64 = 50_000_000;
-/// By default, the pause after a window is this many times the delay that the window caused.
-const PAUSE_TO_COST: u64 = 35;
+/// The share of the time that windows may cost, unless the user gives a budget.
+pub const DEFAULT_BUDGET: f64 = 0.025;
 const SHORTEST_PAUSE: u64 = 100_000_000;
 
 pub struct Schedule {
     /// The mean pause, if the user chose one. With 0 the first window never ends.
     interval: Option<u64>,
+    /// Otherwise a pause is as long as it takes to keep the cost to this share of the time.
+    budget: f64,
     state: State,
     /// The delay that tracing has caused the program since the last window opened.
     cost: u64,
@@ -26,8 +28,9 @@ enum State {
 }
 
 impl Schedule {
-    pub fn new(interval: Option<u64>, rng: fastrand::Rng) -> Self {
-        Self { interval, state: State::Skipping { launches: 0, at_most_until: 0 }, cost: 0, rng }
+    pub fn new(interval: Option<u64>, budget: f64, rng: fastrand::Rng) -> Self {
+        let state = State::Skipping { launches: 0, at_most_until: 0 };
+        Self { interval, budget, state, cost: 0, rng }
     }
 
     pub fn traces_everything(&self) -> bool {
@@ -75,7 +78,7 @@ impl Schedule {
     }
 
     fn pause(&self) -> u64 {
-        self.interval.unwrap_or(self.cost.min(1 << 40) * PAUSE_TO_COST + SHORTEST_PAUSE)
+        self.interval.unwrap_or((self.cost as f64 / self.budget).min(1e15) as u64 + SHORTEST_PAUSE)
     }
 }
 
@@ -86,7 +89,7 @@ mod tests {
     /// The indices of the traced launches, among launches at `times` that each cost `cost`.
     fn traced(interval: Option<u64>, cost: u64, times: impl Iterator<Item = u64>) -> Vec<usize> {
         let (mut schedule, mut is_open) =
-            (Schedule::new(interval, fastrand::Rng::with_seed(1)), false);
+            (Schedule::new(interval, DEFAULT_BUDGET, fastrand::Rng::with_seed(1)), false);
         let mut step = |now| {
             match (is_open, schedule.wants(now)) {
                 (false, true) => (is_open, ()) = (true, schedule.open(now)),

@@ -3,7 +3,7 @@
 use cuda_protocol::{Launch, Message, Probe, Residence, Warp, Work};
 
 use super::clock::Clock;
-use super::kernels::product;
+use crate::calls::product;
 
 const SM_LEN: usize = 64;
 const WARP_LEN: usize = 32;
@@ -127,6 +127,12 @@ impl Traced {
         let blocks = sms(bytes, layout)
             .try_fold(0, |sum, sm| is_done(&sm).then_some(sum + u64::from(sm.blocks)));
         blocks.is_some_and(|blocks| blocks >= product(self.launch.grid))
+    }
+
+    /// The device's times at which its first block and its last one started.
+    pub fn starts(&self, bytes: &[u8], layout: Layout) -> Option<(u64, u64)> {
+        let times = sms(bytes, layout).map(|sm| (sm.first_enter, sm.last_enter));
+        times.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 
     /// Reports a kernel that is still running. Each SM's span ends at the last time that the kernel

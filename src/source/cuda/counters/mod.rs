@@ -178,6 +178,10 @@ fn choices(
             &BEST_FIRST[1..],
             Some("`--cuda-counters pm` would take the counters from users' own profilers"),
         ),
+        // These need no thread that decodes samples.
+        Counters::Auto if settings.budget.is_some() => {
+            (&BEST_FIRST[1..], Some("--overhead: `--cuda-counters pm` takes more CPU time"))
+        }
         Counters::Auto => (&BEST_FIRST, None),
         _ => (std::slice::from_ref(&options.counters), None),
     }

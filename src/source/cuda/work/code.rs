@@ -21,7 +21,8 @@ pub struct Code {
     pid: Pid,
     host: symbols::Program,
     mappings: usize,
-    stacks: Vec<ThreadStack>,
+    /// Each also with the frame that marks it as reused, once it has been.
+    stacks: Vec<(ThreadStack, Option<StackId>)>,
     python_lines: Vec<FrameId>,
     places: Vec<StackId>,
     /// A track's samples must come in order.
@@ -78,6 +79,13 @@ impl Code {
             return Err(Corrupt);
         }
         let (mut frames, now) = (Vec::new(), Time::now());
+        // The runtime's inner functions have no names. Its outermost one is the program's call.
+        let is_in_runtime = |&&address: &&u64| {
+            let file =
+                self.host.space.find(address).and_then(|mapping| mapping.path()?.file_name());
+            file.is_some_and(|name| name.as_encoded_bytes().starts_with(b"libcudart"))
+        };
+        let addresses = &addresses[addresses.iter().take_while(is_in_runtime).count().max(1) - 1..];
         // A return address can lie in the line, or even the function, after the call.
         for address in addresses.iter().map(|address| address.wrapping_sub(1)) {
             let mapping = self.host.space.find(address);
@@ -106,13 +114,28 @@ impl Code {
             }
             None => shared.stacks.stack(sink, frames[0], &frames[1..]),
         };
-        self.stacks.push(ThreadStack(tid, stack));
+        self.stacks.push((ThreadStack(tid, stack), None));
         Ok(())
     }
 
     /// The value of the attribute for a stack.
-    pub fn stack(&self, number: u32) -> Option<u64> {
-        self.stacks.get(number as usize).map(|&stack| stack.into())
+    pub fn stack(
+        &mut self,
+        shared: &mut SharedState,
+        sink: &mut Sink,
+        number: u32,
+        is_reused: bool,
+    ) -> Option<u64> {
+        let &mut (ThreadStack(tid, read), ref mut reused) = self.stacks.get_mut(number as usize)?;
+        let mark = || {
+            let (id, marker) = (StackId::fresh(), shared.stacks.marker(names::INFERRED_CALLERS));
+            sink.define(Definition::Stack(id, marker, Some(read)));
+            id
+        };
+        Some(
+            ThreadStack(tid, if is_reused { *reused.get_or_insert_with(mark) } else { read })
+                .into(),
+        )
     }
 
     /// The reason for a stall is drawn as a function that is inlined where the warp waited.

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use agent_channel::Corrupt;
+use cuda_protocol::{Details, MemoryChange, Origin, RangeDetails};
 use rustc_hash::FxHashMap;
 
-use super::{MAX_TRACKS, Program, SharedState};
+use super::{MAX_TEXT_LEN, MAX_TRACKS, Program, SharedState};
 use crate::event::{ActivityId, Owner, Pid, Tid, TrackId};
 use crate::schema::{Api, AttributeName, TrackName};
 use crate::source::agent::ThreadIds;
@@ -25,6 +26,7 @@ struct Range {
     activity: ActivityId,
     /// In the process's own time.
     start: u64,
+    details: Details,
 }
 
 impl Host {
@@ -54,6 +56,33 @@ impl Program {
         Ok(())
     }
 
+    /// A call that freed several allocations gets a further span, of no length, for each.
+    pub(super) fn detailed_call(
+        &mut self,
+        shared: &mut SharedState,
+        sink: &mut Sink,
+        (thread, name): (u32, u32),
+        (start, nanoseconds): (u64, u64),
+        (origin, waits): (Origin, bool),
+        memory: Option<MemoryChange>,
+    ) -> Result<(), Corrupt> {
+        let (activity, track) = (self.name(name)?, self.thread_track(sink, Api::Cuda, thread));
+        let changes = memory.map_or_else(Vec::new, |change| self.memory.apply(change));
+        let end = self.time(start.saturating_add(nanoseconds));
+        self.set_origin(shared, sink, origin);
+        shared.flag(AttributeName::Wait, waits);
+        changes.first().inspect(|change| self.set_change(shared, sink, change));
+        shared.span(sink, track, activity, self.time(start), nanoseconds);
+        for change in changes.iter().skip(1) {
+            self.set_change(shared, sink, change);
+            shared.span(sink, track, activity, end, 0);
+        }
+        if !changes.is_empty() {
+            self.write_totals(shared, sink, end);
+        }
+        Ok(())
+    }
+
     pub(super) fn start_range(
         &mut self,
         shared: &mut SharedState,
@@ -61,6 +90,7 @@ impl Program {
         (thread, name): (u32, u32),
         start: u64,
         id: Option<u64>,
+        details: Details,
     ) -> Result<(), Corrupt> {
         let (activity, track) = (self.name(name)?, self.thread_track(sink, Api::Nvtx, thread));
         match id {
@@ -69,10 +99,13 @@ impl Program {
                     .capture_range
                     .iter_mut()
                     .for_each(|it| it.note_range(activity, self.time(start), true, sink));
-                self.host.open.insert(id, Range { track, activity, start });
+                self.host
+                    .open
+                    .insert(id, Range { track, activity, start, details: details.map(shortened) });
             }
             // A mark, or else a range that is counted as lost.
             _ => {
+                set_details(shared, sink, details.map(shortened));
                 _ = shared.span(sink, track.filter(|_| id.is_none()), activity, self.time(start), 0)
             }
         }
@@ -86,8 +119,10 @@ impl Program {
         sink: &mut Sink,
         id: u64,
         end: u64,
+        latest: Details,
     ) {
-        if let Some(Range { track, activity, start }) = self.host.open.remove(&id) {
+        if let Some(Range { track, activity, start, details }) = self.host.open.remove(&id) {
+            set_details(shared, sink, latest.map(shortened).or(details));
             shared.span(sink, track, activity, self.time(start), end.saturating_sub(start));
             shared
                 .capture_range
@@ -99,7 +134,7 @@ impl Program {
     pub(super) fn end_ranges(&mut self, shared: &mut SharedState, sink: &mut Sink, end: u64) {
         while let Some((&id, _)) = self.host.open.first_key_value() {
             shared.flag(AttributeName::Unfinished, true);
-            self.end_range(shared, sink, id, end);
+            self.end_range(shared, sink, id, end, None);
         }
     }
 
@@ -120,5 +155,27 @@ impl Program {
         };
         let track = sink.track(name, Owner::Host { pid: self.pid, program: self.name.clone() });
         Some(*tracks(&mut self.host, api).entry(thread).or_insert(track))
+    }
+}
+
+fn shortened(mut details: Box<RangeDetails>) -> Box<RangeDetails> {
+    for text in [&mut details.category, &mut details.text] {
+        text.truncate(text.floor_char_boundary(MAX_TEXT_LEN));
+        text.shrink_to_fit();
+    }
+    details
+}
+
+fn set_details(shared: &mut SharedState, sink: &mut Sink, details: Details) {
+    let Some(RangeDetails { category, number, text, nccl }) = details.as_deref() else { return };
+    shared.set_text(AttributeName::Category, category, sink);
+    shared.set_if(AttributeName::Payload, *number);
+    shared.set_text(AttributeName::PayloadText, text, sink);
+    if let Some(call) = nccl {
+        shared.set_if(AttributeName::NcclCommunicator, call.communicator);
+        shared.set(
+            [AttributeName::NcclBytes, AttributeName::NcclGroup],
+            [call.bytes, call.group.into()],
+        );
     }
 }

@@ -3,25 +3,28 @@
 mod capture_range;
 mod code;
 mod host;
+mod memory;
 mod shared;
 mod sms;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
 use agent_channel::Corrupt;
-use cuda_protocol::{MAX_DEFINITIONS, MAX_NAME_LEN, Message, NameKind, Origin, Work};
+use cuda_protocol::{MAX_DEFINITIONS, MAX_NAME_LEN, Message, NameKind, Origin, SmLimits, Work};
 use rustc_hash::FxHashMap;
 
+pub use self::capture_range::Trigger;
 use self::code::Code;
 use self::host::Host;
-use self::shared::copy_name;
+use self::memory::Memory;
 pub use self::shared::{SharedState, Target};
+use self::shared::{copy_name, migration_name};
 use crate::clock::{self, Time};
 use crate::event::*;
 use crate::procfs;
-use crate::schema::{AttributeName, TrackName};
+use crate::schema::{AttributeName, NodeProperty, TrackName, names};
 use crate::spool::Sink;
 
 /// Limits on the memory and the notices that one process can cause.
@@ -33,11 +36,18 @@ const MAX_TEXT_LEN: usize = 500;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum TrackKey {
     Stream(u32),
+    Migrations,
     Windows,
     Sm(u32),
     Warps,
     PcSamples,
     Gaps,
+}
+
+#[derive(Clone, Copy)]
+enum Name {
+    Activity(ActivityId),
+    RangePath(TextId),
 }
 
 /// One process that uses CUDA or NVTX.
@@ -48,12 +58,17 @@ pub struct Program {
     clock_offset: i64,
     /// For each of its CUDA device numbers, the position among our GPUs.
     devices: Vec<Option<usize>>,
-    names: Vec<ActivityId>,
+    names: Vec<Name>,
     host: Host,
+    memory: Memory,
     code: Code,
     tracks: FxHashMap<(u32, TrackKey), TrackId>,
     /// By device: since when its SMs are watched, in the process's own time.
     windows: BTreeMap<u32, u64>,
+    /// Since when its agent leaves out GPU work to keep a budget, in the process's own time.
+    unwatched_since: Option<u64>,
+    /// What its agent has cost it, and the fixed part of that, in nanoseconds.
+    cost: (u64, u64),
     /// The end of the latest work that it has reported, on its own clock.
     last_heard: Option<u64>,
     /// When it was found, on our clock.
@@ -80,9 +95,12 @@ impl Program {
             devices: Vec::new(),
             names: Vec::new(),
             host: Host::new(pid),
+            memory: Memory::default(),
             code: Code::new(pid),
             tracks: FxHashMap::default(),
             windows: BTreeMap::new(),
+            unwatched_since: None,
+            cost: (0, 0),
             last_heard: None,
             found: Time::now(),
             is_detached: false,
@@ -106,17 +124,26 @@ impl Program {
                     .collect();
                 shared.has_seen_cuda = true;
             }
-            Message::Name(kind, name) => {
-                let (kind, name) = (activity_kind(kind), text(name, self.names.len())?);
-                let activity = *self.names.push_mut(sink.activity(name.as_str(), kind));
-                shared
-                    .capture_range
-                    .iter_mut()
-                    .for_each(|capture_range| capture_range.note_name(activity, &name));
+            Message::Name(kind, name) => self.define_name(shared, sink, kind, name)?,
+            Message::Limits(device, limits) => {
+                self.gpu(shared, device).inspect(|gpu| define_limits(sink, gpu.id, limits));
             }
-            Message::Kernel(work, launch) => {
+            Message::Graph(work, name) => {
+                let graph = self.name(name)?;
+                self.span(shared, sink, TrackKey::Stream(work.stream), work, graph);
+            }
+            Message::Migration(work, direction, bytes) => {
+                let activity = shared.activity(migration_name(direction), ActivityKind::Copy, sink);
+                shared.set([AttributeName::Bytes], [bytes]);
+                self.span(shared, sink, TrackKey::Migrations, work, activity);
+            }
+            Message::PageFaults { time, on_gpus, on_cpus } => {
+                self.page_faults(shared, sink, self.time(time), [on_gpus, on_cpus])
+            }
+            Message::Kernel(work, launch) | Message::Stamped(work, launch) => {
                 let kernel = self.name(launch.name)?;
                 shared.set_shape(&launch);
+                shared.flag(AttributeName::Stamped, matches!(message, Message::Stamped(..)));
                 self.span(shared, sink, TrackKey::Stream(work.stream), work, kernel);
             }
             Message::Copy(work, _, bytes)
@@ -166,10 +193,22 @@ impl Program {
             Message::Call { thread, name, start, nanoseconds, correlation } => {
                 self.call(shared, sink, (thread, name), (start, nanoseconds), correlation)?
             }
-            Message::RangeStart { thread, name, time, id } => {
-                self.start_range(shared, sink, (thread, name), time, id)?
+            Message::DetailedCall { thread, name, start, nanoseconds, origin, waits, memory } => {
+                let (call, interval) = ((thread, name), (start, nanoseconds));
+                self.detailed_call(shared, sink, call, interval, (origin, waits), memory)?
             }
-            Message::RangeEnd { id, time } => self.end_range(shared, sink, id, time),
+            Message::RangeStart { thread, name, time, id, details } => {
+                self.start_range(shared, sink, (thread, name), time, id, details)?
+            }
+            Message::RangeEnd { id, time, details } => {
+                self.end_range(shared, sink, id, time, details)
+            }
+            Message::Profiler { time, is_on } => self.switch_profiler(shared, sink, time, is_on),
+            Message::Watching { time, is_on: true } => self.end_unwatched(shared, sink, time),
+            Message::Watching { time, is_on: false } => {
+                _ = self.unwatched_since.get_or_insert(time)
+            }
+            Message::Cost { total, fixed } => self.cost = (total, fixed.min(total)),
             Message::Detached => {
                 (self.is_detached, shared.are_counters_wanted) = (true, true);
                 self.fail(
@@ -194,7 +233,26 @@ impl Program {
         if self.is_detached || !is_whole {
             self.gap(shared, sink, now);
         }
+        self.end_unwatched(shared, sink, now);
         self.end_ranges(shared, sink, now);
+        self.switch_profiler(shared, sink, now, false);
+        shared.cost.total += self.cost.0 as f64;
+        shared.cost.fixed += self.cost.1 as f64;
+        shared.cost.lifetime += self.time(now).since(self.found) as f64;
+    }
+
+    fn switch_profiler(&self, shared: &mut SharedState, sink: &Sink, time: u64, is_on: bool) {
+        let ranges = shared.capture_range.iter_mut();
+        ranges.for_each(|range| range.note_profiler(self.pid, self.time(time), is_on, sink));
+    }
+
+    /// Marks the time that was not watched, on each GPU that it has used.
+    fn end_unwatched(&mut self, shared: &mut SharedState, sink: &mut Sink, end: u64) {
+        let Some(start) = self.unwatched_since.take() else { return };
+        let activity = shared.activity(names::NOT_WATCHED, ActivityKind::Remark, sink);
+        for device in BTreeSet::from_iter(self.tracks.keys().map(|key| key.0)) {
+            self.span(shared, sink, TrackKey::Gaps, interval_on(device, start, end), activity);
+        }
     }
 
     /// Marks the time from its last known work until `end`, on each GPU that it can see.
@@ -206,8 +264,45 @@ impl Program {
         }
     }
 
+    fn define_name(
+        &mut self,
+        shared: &mut SharedState,
+        sink: &mut Sink,
+        kind: NameKind,
+        name: &[u8],
+    ) -> Result<(), Corrupt> {
+        let name = text(name, self.names.len())?;
+        let Some(kind) = activity_kind(kind) else {
+            self.names.push(Name::RangePath(sink.text(name)));
+            return Ok(());
+        };
+        let activity = sink.activity(name.as_str(), kind);
+        self.names.push(Name::Activity(activity));
+        shared.capture_range.iter_mut().for_each(|range| range.note_name(activity, &name));
+        Ok(())
+    }
+
     fn name(&self, number: u32) -> Result<ActivityId, Corrupt> {
-        self.names.get(number as usize).copied().ok_or(Corrupt)
+        match self.names.get(number as usize) {
+            Some(&Name::Activity(activity)) => Ok(activity),
+            _ => Err(Corrupt),
+        }
+    }
+
+    fn gpu<'a>(&self, shared: &'a SharedState, device: u32) -> Option<&'a Target> {
+        self.devices.get(device as usize)?.map(|position| &shared.gpus[position])
+    }
+
+    /// Gives the next span the attributes that say where it comes from.
+    fn set_origin(&mut self, shared: &mut SharedState, sink: &mut Sink, origin: Origin) {
+        let Origin { correlation, stack, is_stack_reused, ranges, nccl_group } = origin;
+        let stack = stack.and_then(|number| self.code.stack(shared, sink, number, is_stack_reused));
+        shared.set_if(AttributeName::Correlation, (correlation != 0).then_some(correlation.into()));
+        shared.set_if(AttributeName::LaunchStack, stack);
+        if let Some(Name::RangePath(path)) = ranges.and_then(|it| self.names.get(it as usize)) {
+            shared.set([AttributeName::Ranges], [path.0]);
+        }
+        shared.set_if(AttributeName::NcclGroup, (nccl_group != 0).then_some(nccl_group.into()));
     }
 
     fn time(&self, own: u64) -> Time {
@@ -237,13 +332,8 @@ impl Program {
         activity: ActivityId,
     ) {
         shared.flag(AttributeName::LaunchOnly, work.nanoseconds.is_none());
-        if let (TrackKey::Stream(_), Origin { correlation, stack }) = (key, work.origin) {
-            shared
-                .set_if(AttributeName::Correlation, Some(correlation.into()).filter(|&id| id != 0));
-            shared.set_if(
-                AttributeName::LaunchStack,
-                stack.and_then(|number| self.code.stack(number)),
-            );
+        if let TrackKey::Stream(_) = key {
+            self.set_origin(shared, sink, work.origin);
         }
         let nanoseconds = work.nanoseconds.unwrap_or(0);
         let track = self.track(shared, sink, work.device, key);
@@ -262,16 +352,17 @@ impl Program {
         if let Some(&track) = self.tracks.get(&(device, key)) {
             return Some(track);
         }
-        let Some(&Some(gpu)) = self.devices.get(device as usize) else {
+        let Some(gpu) = self.gpu(shared, device) else {
             self.fail(sink, &format!("its device {device} is none of the GPUs that NVML lists"));
             return None;
         };
-        let gpu = Some(&shared.gpus[gpu]).filter(|_| self.tracks.len() < MAX_TRACKS)?;
+        let gpu = Some(gpu).filter(|_| self.tracks.len() < MAX_TRACKS)?;
         let (pid, program) = (self.pid, self.name.clone());
         let part = |rank| Owner::Part { device: gpu.id, pid, program: program.clone(), rank };
         let whole = Owner::Process { device: gpu.id, pid, program: program.clone() };
         let (name, owner) = match key {
             TrackKey::Stream(id) => (TrackName::Stream(&gpu.name, id), whole),
+            TrackKey::Migrations => (TrackName::Migrations(&gpu.name), whole),
             TrackKey::Windows => (TrackName::SmWindows(&gpu.name), part(0)),
             TrackKey::Sm(sm) => (TrackName::Sm(&gpu.name, sm), part(sm.saturating_add(1))),
             TrackKey::Warps => (TrackName::Warps(&gpu.name), part(u32::MAX)),
@@ -290,11 +381,25 @@ fn interval_on(device: u32, start: u64, end: u64) -> Work {
     Work { device, stream: 0, start, nanoseconds, origin: Origin::default() }
 }
 
-fn activity_kind(kind: NameKind) -> ActivityKind {
+fn activity_kind(kind: NameKind) -> Option<ActivityKind> {
     match kind {
-        NameKind::Kernel => ActivityKind::Kernel,
-        NameKind::Call => ActivityKind::CudaCall,
-        NameKind::Annotation => ActivityKind::Annotation,
+        NameKind::Kernel => Some(ActivityKind::Kernel),
+        NameKind::Graph => Some(ActivityKind::Graph),
+        NameKind::Call => Some(ActivityKind::CudaCall),
+        NameKind::Annotation => Some(ActivityKind::Annotation),
+        NameKind::RangePath => None,
+    }
+}
+
+fn define_limits(sink: &mut Sink, gpu: DeviceId, limits: SmLimits) {
+    for (property, value) in [
+        (NodeProperty::SmThreads, limits.threads),
+        (NodeProperty::SmBlocks, limits.blocks),
+        (NodeProperty::SmRegisters, limits.registers),
+        (NodeProperty::SmSharedMemory, limits.shared_memory),
+        (NodeProperty::ReservedSharedMemory, limits.reserved_shared_memory),
+    ] {
+        sink.define(Definition::DeviceProperty(gpu, property.to_string(), value.to_string()));
     }
 }
 

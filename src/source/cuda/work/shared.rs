@@ -5,7 +5,7 @@ use cuda_protocol::{Direction, Launch};
 use cupti_sys::Uuid;
 use rustc_hash::FxHashMap;
 
-use super::capture_range::CaptureRange;
+use super::capture_range::{CaptureRange, Trigger};
 use crate::clock::Time;
 use crate::event::*;
 use crate::schema::AttributeName;
@@ -14,6 +14,8 @@ use crate::symbols::{Files, PythonNames, Resolver, Stacks};
 
 /// How far outside the recording the conversion of a GPU's clock may put a record.
 const CLOCK_SLACK: i64 = 1_000_000_000;
+
+const MAX_TEXTS: usize = 1 << 16;
 
 /// A GPU that work can be on.
 pub struct Target {
@@ -44,11 +46,23 @@ pub struct SharedState {
     attributes: Vec<(AttributeName, u64)>,
     resolved: Vec<(AttributeId, u64)>,
     activities: FxHashMap<&'static str, ActivityId>,
+    texts: FxHashMap<String, TextId>,
+    has_too_many_texts: bool,
+    /// Of the processes that have ended.
+    pub cost: AgentCost,
+}
+
+/// What agents have cost their processes, and how long those had an agent, in nanoseconds.
+#[derive(Default)]
+pub struct AgentCost {
+    pub total: f64,
+    pub fixed: f64,
+    pub lifetime: f64,
 }
 
 impl SharedState {
-    pub fn new(gpus: Vec<Target>, resolver: Resolver, capture_range: Option<String>) -> Self {
-        let (attributes, resolved, activities) = Default::default();
+    pub fn new(gpus: Vec<Target>, resolver: Resolver, capture_range: Option<Trigger>) -> Self {
+        let (attributes, resolved, activities, texts, cost) = Default::default();
         Self {
             gpus,
             start: Time::now(),
@@ -65,6 +79,9 @@ impl SharedState {
             attributes,
             resolved,
             activities,
+            texts,
+            has_too_many_texts: false,
+            cost,
         }
     }
 
@@ -75,6 +92,32 @@ impl SharedState {
 
     pub fn set_if(&mut self, key: AttributeName, value: Option<u64>) {
         self.attributes.extend(value.map(|value| (key, value)));
+    }
+
+    /// An empty text stands for none.
+    pub fn set_text(&mut self, key: AttributeName, text: &str, sink: &mut Sink) {
+        let id = match self.texts.get(text) {
+            _ if text.is_empty() => return,
+            Some(&id) => id,
+            None if self.texts.len() < MAX_TEXTS => {
+                *self.texts.entry(text.into()).or_insert(sink.text(text))
+            }
+            None if std::mem::replace(&mut self.has_too_many_texts, true) => return,
+            None => {
+                return sink.incomplete(format_args!(
+                    "only the first {MAX_TEXTS} different NVTX categories and payloads are kept"
+                ));
+            }
+        };
+        self.set([key], [id.0]);
+    }
+
+    /// Processes that run side by side share the cost, and those that run in turn add to it.
+    pub fn report_cost(&self, sink: &mut Sink) {
+        let whole = self.cost.lifetime.max(self.end.since(self.start) as f64).max(1.0);
+        if self.has_seen_cuda {
+            sink.cost("CUDA", self.cost.total / whole, self.cost.fixed / whole);
+        }
     }
 
     /// A flag is there only where it is true.
@@ -142,5 +185,13 @@ pub fn copy_name(direction: Direction) -> &'static str {
         Direction::HostToHost => "memcpy HtoH",
         Direction::PeerToPeer => "memcpy PtoP",
         Direction::Unknown => "memcpy",
+    }
+}
+
+pub fn migration_name(direction: Direction) -> &'static str {
+    match direction {
+        Direction::HostToDevice => "migration HtoD",
+        Direction::DeviceToHost => "migration DtoH",
+        _ => "migration DtoD",
     }
 }

@@ -107,6 +107,7 @@ callbacks! {
             name,
             is_context: OTF2_TYPE_CALLING_CONTEXT == u32::from(kind),
             is_number: (OTF2_TYPE_UINT8..=OTF2_TYPE_UINT64).contains(&kind.into()),
+            is_text: OTF2_TYPE_STRING == u32::from(kind),
         };
     }
     OTF2_GlobalDefReaderCallbacks_SetSystemTreeNodeCallback(
@@ -295,6 +296,9 @@ impl Reader {
             let read = unsafe { self.read_global(register, (&raw mut state).cast()) };
             state.failure.take().map_or(read, Err)?;
             if !state.is_missing.take() {
+                if state.all.attributes.iter().any(|attribute| attribute.is_text) {
+                    state.all.texts = state.strings;
+                }
                 return Ok(state.all);
             }
         }

@@ -8,9 +8,9 @@ use cupti_sys::Error;
 use cupti_sys::driver::*;
 
 use super::Tracer;
-use crate::calls::{Call, Kind};
+use crate::calls::{Call, Kind, LaunchShape};
 use crate::sm::Probes;
-use crate::sm::graphs::GraphKernels;
+use crate::sm::graphs::{GraphKernels, node_shape};
 
 impl Tracer {
     pub fn on_graph_call(&mut self, call: &Call, launching: &AtomicUsize) -> Result<(), Error> {
@@ -44,23 +44,55 @@ impl Tracer {
                     };
                     let mut content = GraphKernels::of(self.libraries.driver, call.argument(1));
                     self.resolve(&mut content);
+                    self.node_callbacks.forget(graph);
                     #[allow(
                         clippy::arc_with_non_send_sync,
                         reason = "the tracer moves between threads"
                     )]
                     self.graphs.insert(graph, Arc::new(content));
                 }
-                (Kind::UpdateNode, None) => {
+                (Kind::UpdateKernelNode, None) if self.keeps_shape(call) => {}
+                (Kind::UpdateNode | Kind::UpdateKernelNode, None) => {
+                    // The graph's content no longer says what this node launches.
+                    let graph = call.argument(0);
+                    self.node_callbacks.forget(graph);
+                    self.changed_graphs.insert(graph);
                     return self.pin(
                         &GraphKernels { has_hidden: true, ..GraphKernels::default() },
                         launching,
                     );
                 }
-                (Kind::DestroyGraph, None) => _ = self.graphs.remove(&call.argument(0)),
+                (Kind::EnableNode, None) => self.node_callbacks.forget(call.argument(0)),
+                (Kind::DestroyGraph, None) => {
+                    let graph = call.argument(0);
+                    self.node_callbacks.forget(graph);
+                    self.changed_graphs.remove(&graph);
+                    self.graphs.remove(&graph);
+                }
                 _ => {}
             }
         }
         Ok(())
+    }
+
+    /// Whether an update of a kernel node changes only the kernel's arguments, as XLA's do in every
+    /// step.
+    ///
+    /// # Safety
+    /// The call is of [`Kind::UpdateKernelNode`].
+    unsafe fn keeps_shape(&mut self, call: &Call) -> bool {
+        // SAFETY: the caller's promise.
+        let (graph, node, new) = unsafe {
+            let new = call.argument::<*const CUDA_KERNEL_NODE_PARAMS>(2);
+            (call.argument(0), call.argument(1), (!new.is_null()).then(|| node_shape(new)))
+        };
+        let content = self.graphs.get(&graph).filter(|_| !self.changed_graphs.contains(&graph));
+        let old = content.and_then(|content| Some(content.kernels[*content.nodes.get(&node)?]));
+        let (Some(old), Some(new), Some(index)) = (old, new, self.current()) else { return false };
+        let catalog = &mut self.contexts[index].catalog;
+        let kernel = (!new.function.is_null())
+            .then(|| catalog.kernel(self.libraries, new.function, &self.filter));
+        kernel.flatten().is_some_and(|it| LaunchShape { function: it.function, ..new } == old)
     }
 
     /// Replaces each `CUkernel` handle by its function in the current context.
@@ -90,10 +122,13 @@ impl Tracer {
             if kernel.is_wanted {
                 module.note_launch(shape.warps());
             }
-            modules.push((
-                kernel.module,
-                if kernel.is_wanted { module.best_probes(self.with_warps) } else { module.probes },
-            ));
+            let probes = match module.best_probes(self.with_warps) {
+                _ if !kernel.is_wanted => module.probes,
+                // Exit probes would slow the graph between the windows too.
+                _ if self.interval.is_none() && !self.with_warps => Probes::Enter,
+                best => best,
+            };
+            modules.push((kernel.module, probes));
         }
         // For each module, its last wanted kernel decides.
         modules.sort_by_key(|&(handle, probes)| (handle, probes != Probes::None));

@@ -1,6 +1,7 @@
 //! Decides, on the program's threads, which launches are traced.
 
 mod graph_calls;
+mod stamping;
 mod submit;
 mod windows;
 
@@ -9,28 +10,41 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use agent_runtime::isolation;
-use cuda_protocol::SmSettings;
+use cuda_protocol::{Launch, SmSettings};
 use cupti_sys::driver::*;
 use cupti_sys::{Error, get};
 use regex_lite::Regex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::stamping::HeldStream;
 pub use self::submit::Submitted;
 use super::context::Context;
 use super::graphs::GraphKernels;
-use super::kernels::{Filter, LaunchShape};
+use super::kernels::Filter;
+use super::node_callbacks::NodeCallbacks;
 use super::readout::Readout;
+use super::schedule::DEFAULT_BUDGET;
+use super::stamps::StampSchedule;
 use super::table::Layout;
 use super::{Change, Libraries};
-use crate::calls::{Call, Kind};
+use crate::calls::{Call, Kind, LaunchShape};
+
+/// The part of the budget that is for launches between the windows.
+const STAMPS_PART: f64 = 0.25;
 
 pub struct Tracer {
     libraries: Libraries,
     with_warps: bool,
     interval: Option<u64>,
+    /// That of the windows.
+    budget: f64,
+    stamps: StampSchedule,
+    pub node_callbacks: NodeCallbacks,
     filter: Filter,
     contexts: Vec<Context>,
     graphs: FxHashMap<CUgraphExec, Arc<GraphKernels>>,
+    /// The graphs in which a node was given another kernel or shape.
+    changed_graphs: FxHashSet<CUgraphExec>,
     /// The number of streams being captured. Waiting for a context would break their captures.
     captures: usize,
     /// The number of calls in progress that may unload modules without naming them.
@@ -50,18 +64,21 @@ pub struct Plan {
     /// Whether it is in a window, and has a kernel that the filter selects.
     is_wanted: bool,
     memory: Option<(Range<usize>, Layout)>,
+    /// The kernels of a graph whose nodes need no callbacks.
+    known: Option<Arc<[Launch]>>,
+    held: Option<HeldStream>,
 }
 
 enum Launched {
     Kernel(LaunchShape),
-    Graph(Arc<GraphKernels>),
+    Graph(CUgraphExec, Arc<GraphKernels>),
 }
 
 impl Launched {
     fn shapes(&self) -> &[LaunchShape] {
         match self {
             Self::Kernel(shape) => std::slice::from_ref(shape),
-            Self::Graph(content) => &content.kernels,
+            Self::Graph(_, content) => &content.kernels,
         }
     }
 }
@@ -76,18 +93,29 @@ impl Plan {
 }
 
 impl Tracer {
-    pub fn new(libraries: Libraries, settings: &SmSettings) -> Result<Self, Error> {
+    pub fn new(
+        libraries: Libraries,
+        settings: &SmSettings,
+        budget: Option<f64>,
+    ) -> Result<Self, Error> {
         let filter = settings.kernels.as_deref().map(Regex::new).transpose();
         Ok(Self {
             libraries,
             with_warps: settings.with_warps,
             interval: settings.interval.map(|interval| interval.as_nanos() as u64),
+            budget: budget.unwrap_or(DEFAULT_BUDGET) * (1.0 - STAMPS_PART),
+            stamps: StampSchedule::new(
+                budget.unwrap_or(DEFAULT_BUDGET) * STAMPS_PART,
+                isolation::now(),
+            ),
+            node_callbacks: NodeCallbacks::new(),
             filter: Filter {
                 names: filter.map_err(|error| Error::new(error.to_string()))?,
                 excluded: Vec::new(),
             },
             contexts: Vec::new(),
             graphs: FxHashMap::default(),
+            changed_graphs: FxHashSet::default(),
             captures: 0,
             unloads: 0,
             launches: 0,
@@ -164,11 +192,11 @@ impl Tracer {
                     }
                 }
             }
-            Launched::Graph(graph) if graph.has_conditions => self.libraries.outbox.fail(
+            Launched::Graph(_, graph) if graph.has_conditions => self.libraries.outbox.fail(
                 &"with --cuda-sm, kernels in conditional graph nodes are not recorded, and the \
                   rest of their graph is not timed; --cuda alone records them",
             ),
-            Launched::Graph(graph) => {
+            Launched::Graph(_, graph) => {
                 let mut kernel = |shape: &LaunchShape| {
                     context.catalog.kernel(self.libraries, shape.function, &self.filter)
                 };
@@ -206,43 +234,38 @@ impl Tracer {
                 self.close_window(index, launching)?;
             }
         }
-        let context = &mut self.contexts[index];
-        let now = isolation::now();
-        context
-            .schedule
-            .iter_mut()
-            .filter(|_| is_wanted)
-            .for_each(|schedule| schedule.charge(now - time));
-        Ok(Some(Plan { readout: context.readout.clone(), time: now, content, is_wanted, memory }))
+        let known = match content {
+            Launched::Graph(graph, _) => {
+                let graph = Some(graph).filter(|_| !self.needs_each_node());
+                self.node_callbacks.before_launch(self.libraries.sanitizer, graph)?
+            }
+            Launched::Kernel(_) => None,
+        };
+        let held = match &content {
+            Launched::Kernel(shape) if module.is_some() && !self.contexts[index].is_watched => {
+                self.hold(index, call, shape)
+            }
+            _ => None,
+        };
+        let (context, now) = (&mut self.contexts[index], isolation::now());
+        if is_wanted {
+            context.charge(now - time);
+        }
+        let readout = context.readout.clone();
+        Ok(Some(Plan { readout, time: now, content, is_wanted, memory, known, held }))
     }
 
     fn launched(&self, call: &Call) -> Option<Launched> {
-        // SAFETY: the kind of the call says what its arguments are.
-        unsafe {
-            Some(match call.kind {
-                Kind::GraphLaunch => {
-                    Launched::Graph(self.graphs.get(&call.argument(0)).cloned().unwrap_or_default())
-                }
-                Kind::LaunchEx => {
-                    let arguments = &*call.arguments.cast::<cuLaunchKernelEx_params>();
-                    let launch = arguments.config.as_ref()?;
-                    Launched::Kernel(LaunchShape {
-                        function: arguments.f,
-                        grid: [launch.gridDimX, launch.gridDimY, launch.gridDimZ],
-                        block: [launch.blockDimX, launch.blockDimY, launch.blockDimZ],
-                        dynamic_shared_memory: launch.sharedMemBytes,
-                    })
-                }
-                _ => {
-                    let launch = call.arguments.cast::<cuLaunchKernel_params>();
-                    Launched::Kernel(LaunchShape {
-                        function: (*launch).f,
-                        grid: [(*launch).gridDimX, (*launch).gridDimY, (*launch).gridDimZ],
-                        block: [(*launch).blockDimX, (*launch).blockDimY, (*launch).blockDimZ],
-                        dynamic_shared_memory: (*launch).sharedMemBytes,
-                    })
-                }
-            })
+        if call.kind != Kind::GraphLaunch {
+            return call.shape().map(Launched::Kernel);
         }
+        // SAFETY: the first argument of a graph's launch is the graph.
+        let graph = unsafe { call.argument(0) };
+        Some(Launched::Graph(graph, self.graphs.get(&graph).cloned().unwrap_or_default()))
+    }
+
+    /// Whether launches may be captured or traced now.
+    fn needs_each_node(&self) -> bool {
+        self.captures > 0 || self.contexts.iter().any(|context| context.is_watched)
     }
 }

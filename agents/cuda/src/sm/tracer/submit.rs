@@ -1,13 +1,16 @@
 //! After a launch call: queues its traced kernels for the readout, and reports the others.
 
+use agent_runtime::isolation;
 use cuda_protocol::{Launch, Message, Probe, Work};
 use cupti_sys::Error;
 use cupti_sys::driver::{CUfunction, CUstream};
 use cupti_sys::sanitizer::Sanitizer_LaunchData;
 
 use super::{Launched, Plan, Tracer};
+use crate::calls::LaunchShape;
+use crate::cost;
 use crate::sm::Probes;
-use crate::sm::kernels::{LaunchShape, stream_id, usable_sms};
+use crate::sm::kernels::{stream_id, usable_sms};
 use crate::sm::readout::Pending;
 use crate::sm::table::{PASSED_OFFSET, Traced};
 
@@ -41,14 +44,21 @@ impl Submitted {
 }
 
 impl Tracer {
-    /// `seen` is empty if the call failed, or was captured into a graph.
+    /// `seen` is `None` if the call failed, and empty if it was captured into a graph.
     pub fn submit(
         &mut self,
-        plan: Plan,
-        seen: &[Submitted],
+        mut plan: Plan,
+        seen: Option<&[Submitted]>,
         stream: CUstream,
     ) -> Result<(), Error> {
-        let (libraries, is_graph) = (self.libraries, matches!(plan.content, Launched::Graph(_)));
+        let (libraries, is_graph) = (self.libraries, matches!(plan.content, Launched::Graph(..)));
+        if is_graph && plan.known.is_none() {
+            self.node_callbacks.after_callbacks();
+        }
+        let known = plan.known.as_deref().filter(|_| seen.is_some()).unwrap_or_default();
+        let seen = seen.filter(|_| plan.known.is_none()).unwrap_or_default();
+        let may_remember = is_graph && plan.memory.is_none() && !self.needs_each_node();
+        libraries.cost.add_fixed(cost::UNTIMED_LAUNCH);
         let Some(context) =
             self.contexts.iter_mut().find(|context| plan.readout.is_of(context.handle))
         else {
@@ -60,7 +70,11 @@ impl Tracer {
         let (id, sms) = unsafe {
             let is_traced = plan.memory.is_some() && !seen.is_empty();
             (
-                if seen.is_empty() { 0 } else { stream_id(libraries.driver, stream) },
+                if seen.is_empty() && known.is_empty() {
+                    0
+                } else {
+                    stream_id(libraries.driver, stream)
+                },
                 if is_traced { usable_sms(libraries.driver, stream) } else { 0 },
             )
         };
@@ -71,10 +85,16 @@ impl Tracer {
             nanoseconds: None,
             origin: crate::call_tracer::origin(),
         };
-        let (mut traced, mut cost, mut needs_stamp) = (Vec::new(), 0, is_graph);
+        if !known.is_empty() {
+            let mut sender = libraries.outbox.sender();
+            known.iter().for_each(|&launch| sender.send(&Message::Kernel(work, launch)));
+        }
+        let (mut traced, mut untimed, mut cost, mut needs_stamp) =
+            (Vec::new(), Vec::new(), 0, is_graph);
+        let mut stamped = None;
         // Of a graph with conditional nodes, only these kernels are known to run.
         let mut certain = match &plan.content {
-            Launched::Graph(graph) if graph.has_conditions => Some(graph.kernels.clone()),
+            Launched::Graph(_, graph) if graph.has_conditions => Some(graph.kernels.clone()),
             _ => None,
         };
         for (index, kernel) in seen.iter().enumerate() {
@@ -115,9 +135,14 @@ impl Tracer {
             let Some((_, layout)) =
                 plan.memory.as_ref().filter(|_| is_wanted && probes != Probes::None)
             else {
+                if plan.held.is_some() && stamped.is_none() {
+                    stamped = Some((work, launch));
+                    continue;
+                }
                 let mut sender = libraries.outbox.sender();
                 sender.send(&Message::Kernel(work, launch));
                 sender.lose(is_wanted.into());
+                untimed.extend(may_remember.then_some(launch));
                 continue;
             };
             let has_exits = probes == Probes::EnterAndExit;
@@ -134,6 +159,21 @@ impl Tracer {
                 Probe { number: self.launches, sms, blocks_per_sm, is_end_inferred: !has_exits };
             traced.push(Traced::new(layout.offset(kernel.grid_id), work, launch, probe));
         }
+        if let Some(held) = plan.held.take() {
+            let (cost, is_queued) = held.finish(context, stamped);
+            self.stamps.charge(cost, plan.time);
+            libraries.cost.add(cost);
+            if let Some((work, launch)) = stamped.filter(|_| !is_queued) {
+                libraries.outbox.sender().send(&Message::Kernel(work, launch));
+            }
+        }
+        if let Launched::Graph(graph, content) = &plan.content
+            && !content.has_hidden
+            && !untimed.is_empty()
+            && untimed.len() == seen.len()
+        {
+            self.node_callbacks.remember(*graph, untimed);
+        }
         let Some((part, layout)) = plan.memory else { return Ok(()) };
         // Whatever ran may write to the memory, traced or not, until a stamp shows it to be over.
         let has_stamp = !seen.is_empty() && (needs_stamp || traced.is_empty());
@@ -144,10 +184,9 @@ impl Tracer {
             traced.iter().for_each(|kernel| plan.readout.lose(kernel));
             return Err(error);
         }
-        context
-            .schedule
-            .iter_mut()
-            .for_each(|schedule| schedule.charge(cost + u64::from(has_stamp) * STAMP_COST));
+        // A graph's launch takes much longer if its nodes get new memory.
+        let in_call = if is_graph { isolation::now() - plan.time } else { 0 };
+        context.charge(cost + in_call + u64::from(has_stamp) * STAMP_COST);
         plan.readout.queue(Pending::new(part, layout, traced, has_stamp));
         Ok(())
     }

@@ -22,7 +22,7 @@ impl Tracer {
     ) -> Result<(), Error> {
         let context = &mut self.contexts[index];
         let schedule = context.schedule.get_or_insert_with(|| {
-            Schedule::new(self.interval, fastrand::Rng::with_seed(isolation::now()))
+            Schedule::new(self.interval, self.budget, fastrand::Rng::with_seed(isolation::now()))
         });
         let Some(launching) = launching.filter(|_| is_wanted || context.is_watched) else {
             return Ok(());
@@ -70,10 +70,9 @@ impl Tracer {
     fn open_window(&mut self, index: usize, launching: &AtomicUsize) -> Result<(), Error> {
         let (context, start) = (&mut self.contexts[index], isolation::now());
         let is_idle = context.drain(launching);
-        let schedule = context.schedule.as_mut().expect("`update_window` made it");
-        if !is_idle && !schedule.traces_everything() {
-            schedule.charge(isolation::now() - start);
-            schedule.close(isolation::now());
+        if !is_idle && !context.schedule.as_ref().is_some_and(Schedule::traces_everything) {
+            context.charge(isolation::now() - start);
+            context.schedule.iter_mut().for_each(|schedule| schedule.close(isolation::now()));
             return Ok(());
         }
         let used = context.modules.iter().filter(|(_, module)| module.was_used && is_idle);
@@ -83,6 +82,7 @@ impl Tracer {
             .into_iter()
             .try_for_each(|(handle, probes)| context.patch(handle, probes, self.with_warps));
         context.schedule.iter_mut().for_each(|schedule| schedule.open(isolation::now()));
+        self.node_callbacks.forget_all();
         self.mark_window(index, true);
         patched
     }
@@ -102,10 +102,8 @@ impl Tracer {
         let modules: Vec<_> = context.modules.keys().copied().filter(|_| is_idle).collect();
         let cleaned =
             modules.into_iter().try_for_each(|handle| context.patch(handle, Probes::None, false));
-        if let Some(schedule) = &mut context.schedule {
-            schedule.charge(isolation::now() - start);
-            schedule.close(isolation::now());
-        }
+        context.charge(isolation::now() - start);
+        context.schedule.iter_mut().for_each(|schedule| schedule.close(isolation::now()));
         cleaned
     }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::intervals::Interval;
-use super::runtimes::{Runtime, Runtimes};
-use crate::schema::TrackKind;
+use crate::analysis::intervals::Interval;
+use crate::analysis::runtimes::{Runtime, Runtimes};
 use crate::schema::names::class;
+use crate::schema::{AttributeName, TrackKind};
 use crate::trace::read::{Cost, Location, NONE, Selection, Span, Stacks, Trace};
 
 /// A launch or a synchronisation takes less than this, so in a longer gap the host did other work.
@@ -50,6 +50,8 @@ pub struct GpuUse {
     pub follows_sync: Vec<bool>,
     /// The time of those gaps, by the stack of the copy to the host that they follow.
     pub readback_stacks: BTreeMap<u32, u64>,
+    /// The same by the stack of the call that waited.
+    pub sync_stacks: BTreeMap<u32, u64>,
     /// Those that recur, after the start-up.
     pub long_gaps: Vec<Interval>,
     /// The time that the processes and their workers ran in the long gaps, by stack.
@@ -93,6 +95,8 @@ pub struct GpuUses {
     pub all: Vec<GpuUse>,
     /// The GPUs that a location group uses, or else those that its nearest ancestor uses.
     by_group: FxHashMap<u32, Vec<usize>>,
+    /// The id of that attribute.
+    launch_stack: u32,
 }
 
 /// What the hosts' threads did while GPUs were idle.
@@ -100,14 +104,15 @@ pub struct GpuUses {
 pub struct HostActivity {
     /// Nanoseconds, by GPU and stack.
     in_long_gaps: FxHashMap<(usize, u32), f64>,
-    /// The GPU and the position of each short gap that follows a synchronisation.
-    after_sync: Vec<(usize, usize)>,
+    /// The GPU and the position of each short gap that follows a synchronisation, and its stack.
+    after_sync: Vec<(usize, usize, u32)>,
 }
 
 /// Collects that for one location.
 pub struct GpuWatch<'g> {
     /// The location's GPUs, each with its position and its long gaps that have not ended.
     gpus: Vec<(&'g GpuUse, usize, &'g [Interval])>,
+    launch_stack: u32,
     pub activity: HostActivity,
 }
 
@@ -128,7 +133,7 @@ impl GpuUses {
                 by_group.entry(id).or_insert_with(|| gpus.clone());
             }
         }
-        Self { all, by_group }
+        Self { all, by_group, launch_stack: trace.attribute(AttributeName::LaunchStack) }
     }
 
     /// The group and the pid of each process that a GPU's user has started, with that GPU.
@@ -146,7 +151,11 @@ impl GpuUses {
         let has_events = matches!(location.kind, TrackKind::Thread | TrackKind::ApiCalls);
         let gpus = self.by_group.get(&location.process).filter(|_| has_events).into_iter();
         let gpus = gpus.flatten().map(|&gpu| (&self.all[gpu], gpu, &self.all[gpu].long_gaps[..]));
-        GpuWatch { gpus: gpus.collect(), activity: HostActivity::default() }
+        GpuWatch {
+            gpus: gpus.collect(),
+            launch_stack: self.launch_stack,
+            activity: HostActivity::default(),
+        }
     }
 
     pub fn finish(
@@ -158,7 +167,13 @@ impl GpuUses {
         for ((gpu, stack), ns) in hosts.in_long_gaps {
             self.all[gpu].in_long_gaps.insert((stack, runtimes.of_stack(stacks, stack)), ns);
         }
-        hosts.after_sync.into_iter().for_each(|(gpu, gap)| self.all[gpu].follows_sync[gap] = true);
+        for (gpu, gap, stack) in hosts.after_sync {
+            let GpuUse { follows_sync, short_gaps, sync_stacks, .. } = &mut self.all[gpu];
+            follows_sync[gap] = true;
+            if stack != NONE {
+                *sync_stacks.entry(stack).or_default() += short_gaps[gap].1 - short_gaps[gap].0;
+            }
+        }
         self.all
     }
 }
@@ -199,14 +214,22 @@ impl GpuWatch<'_> {
 
     /// The last gap that starts during a call that waits for the GPU follows from that call.
     pub fn add_call(&mut self, trace: &Trace, call: &Span<'_>) {
-        if self.gpus.is_empty() || !trace.region(call.region).name.contains("Synchronize") {
+        let is_wait = |&(id, _): &(u32, u64)| {
+            trace.attributes[id as usize].known == Some(AttributeName::Wait)
+        };
+        let waits = || {
+            call.attributes.0.iter().any(is_wait)
+                || trace.region(call.region).name.contains("Synchronize")
+        };
+        if self.gpus.is_empty() || !waits() {
             return;
         }
+        let stack = call.attributes.get(self.launch_stack).map_or(NONE, |stack| stack as u32);
         for &(GpuUse { short_gaps, .. }, gpu, _) in &self.gpus {
             let last = short_gaps.partition_point(|gap| gap.0 <= call.end).checked_sub(1);
             let is_its_gap = |gap: Interval| gap.0 > call.start && gap.1 >= call.end;
             let last = last.filter(|&last| is_its_gap(short_gaps[last]));
-            self.activity.after_sync.extend(last.map(|gap| (gpu, gap)));
+            self.activity.after_sync.extend(last.map(|gap| (gpu, gap, stack)));
         }
     }
 }

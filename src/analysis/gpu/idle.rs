@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::gpu_use::{GpuUse, GpuUses, PageableCopies};
-use super::intervals::{Interval, unite, within};
-use super::model::{Gap, Gpu};
-use super::pauses::Pauses;
-use super::profile::{Sum, named};
-use super::runtimes::{Runtime, Runtimes};
+use super::gap_causes::{GpuUse, GpuUses, PageableCopies};
+use crate::analysis::intervals::{Interval, unite, within};
+use crate::analysis::model::{Gap, Gpu};
+use crate::analysis::pauses::Pauses;
+use crate::analysis::profile::{Sum, named};
+use crate::analysis::runtimes::{Runtime, Runtimes};
 use crate::schema::{AttributeName, TrackKind};
 use crate::trace::read::{Cost, Event, Location, SamplingEvent, Selection, Stacks};
 
@@ -28,6 +28,8 @@ pub struct Device {
     pub pageable: PageableCopies,
     /// When the measurement of one of its streams was switched off.
     pub unmeasured: Vec<Interval>,
+    /// The sum of the times of its work, as measured and as estimated.
+    pub summed_ns: (f64, f64),
     host: u32,
     /// The groups and the ids of the processes that use it.
     groups: BTreeSet<u32>,
@@ -55,12 +57,13 @@ impl Device {
 
 /// For each GPU, the times in which the trace does not say whether it was busy.
 ///
-/// An untimed kernel may have run from its launch until the next timed kernel of its stream
+/// An untimed kernel may have run from its launch until the next probed kernel of its stream
 /// started. The times in which a process's GPU work was not recorded are unknown too.
 pub fn unknown_intervals(selection: &Selection<'_>) -> Result<BTreeMap<String, Vec<Interval>>> {
     let (trace, window) = (selection.trace, selection.window());
-    let [launch, launch_only] =
-        [AttributeName::Launch, AttributeName::LaunchOnly].map(|n| trace.attribute(n));
+    let [launch, launch_only, stamped] =
+        [AttributeName::Launch, AttributeName::LaunchOnly, AttributeName::Stamped]
+            .map(|n| trace.attribute(n));
     let mut streams = BTreeMap::<_, [Vec<(u64, Option<u64>)>; 2]>::new();
     let may_have_any = trace.attributes.get(launch_only as usize).is_some();
     for (index, location) in
@@ -72,6 +75,7 @@ pub fn unknown_intervals(selection: &Selection<'_>) -> Result<BTreeMap<String, V
         trace.read(index, |time, event| {
             if let Event::Enter(span) = event
                 && !trace.region(span.region).is_transfer()
+                && span.attributes.get(stamped).is_none()
             {
                 let is_untimed = span.attributes.get(launch_only) == Some(1);
                 launches[usize::from(is_untimed)].push((time, span.attributes.get(launch)));
@@ -177,7 +181,17 @@ impl Gaps {
                 }
             }
             let unknown_ns = length(&not_idle) - busy_ns;
-            gpus.push(Gpu { device: name.clone(), busy_ns, idle_ns, unknown_ns });
+            // The work that was not timed is taken to overlap as much as the rest.
+            let scale = device.summed_ns.1 / device.summed_ns.0.max(1.0);
+            let estimated_busy_ns =
+                ((busy_ns as f64 * scale) as u64).clamp(busy_ns, busy_ns + unknown_ns);
+            gpus.push(Gpu {
+                device: name.clone(),
+                busy_ns,
+                idle_ns,
+                unknown_ns,
+                estimated_busy_ns,
+            });
             let mut used = GpuUse {
                 name: name.clone(),
                 host: device.host,
