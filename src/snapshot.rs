@@ -12,7 +12,7 @@ use crate::control::{self, Request};
 use crate::job;
 use crate::message::{self, advice, quoted};
 use crate::record::{keep_private, write_trace};
-use crate::spool::{self, Reader};
+use crate::spool::{self, Reader, flight};
 use crate::trace::directory;
 
 /// Writes the snapshot into `output`, or else into the first free `snapshot-N` in `directory`.
@@ -36,9 +36,13 @@ pub fn write(directory: &Path, output: Option<&Path>) -> Result<()> {
     };
     crate::record::raise_limits()?;
     let spools = recordings.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let output = create(directory, output)?;
+    let kept = |(recording, spool): (&PathBuf, File)| {
+        Ok(flight::assemble(&recording.join(spool::FILE_NAME), &output)?.unwrap_or(spool))
+    };
+    let spools = recordings.iter().zip(spools).map(kept).collect::<Result<Vec<_>>>()?;
     // Each spool's length is taken now, so that all end at about the same moment.
     let readers = spools.iter().map(Reader::of_growing).collect::<Result<Vec<_>>>()?;
-    let output = create(directory, output)?;
     for (recording, reader) in recordings.iter().zip(readers) {
         let part = output.join(recording.strip_prefix(directory)?);
         fs::create_dir_all(&part)?;

@@ -17,11 +17,11 @@ const ORDER: &[&str] = &[
     "symbols",
     "source trace",
     "analysis output",
-    "index",
+    "index recent",
     "report export control",
     "record",
     "job",
-    "snapshot doctor topology",
+    "snapshot live doctor topology",
     "cli",
     "harness",
 ];

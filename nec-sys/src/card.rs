@@ -87,6 +87,13 @@ impl Card {
         Some(watts[0]? + watts[1]? + 5.0)
     }
 
+    /// The hottest sensor, in degrees Celsius. It is not known which sensors of a VE3 those are.
+    pub fn temperature(&self, generation: Generation) -> Option<f64> {
+        let sensors = (14..=28).filter(|_| generation == Generation::Ve1);
+        let read = |number| self.attribute::<i64>(&format!("sensor_{number}"));
+        sensors.filter_map(read).max().map(|microdegrees| microdegrees as f64 / 1e6)
+    }
+
     /// Its threads, of all users.
     pub fn tasks(&self) -> io::Result<TaskList> {
         let all = fs::read(self.sysfs.join("task_id_all"))?;

@@ -93,6 +93,16 @@ impl Runtime {
         }
     }
 
+    /// The same by the names alone. `None` for the kernel and the C library, whose time belongs to
+    /// their caller.
+    pub fn of_symbol(binary: &str, name: &str) -> Option<Self> {
+        let by_binary = RUNTIMES.iter().find(|r| starts_with_any(binary, r.1));
+        let runtime = by_binary.or_else(|| RUNTIMES.iter().find(|r| starts_with_any(name, r.2)));
+        let is_generated = matches!(binary, "[generated code]" | "[anonymous memory]");
+        let is_own = is_generated || !starts_with_any(binary, SYSTEM);
+        runtime.map(|runtime| runtime.0).or(is_own.then_some(Self::Compute))
+    }
+
     /// The runtime of a callee. All that MPI and NCCL call is theirs, but
     /// OpenMP and CUDA call back into the program.
     fn of_callee(self, own: Self, is_system: bool) -> Self {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::control::{self, MAX_MARK_LEN, Request};
-use crate::{job, snapshot};
+use crate::{job, live, snapshot};
 
 #[derive(clap::Args)]
 #[command(disable_help_subcommand = true, subcommand_value_name = "ACTION")]
@@ -36,6 +36,8 @@ enum Action {
         #[arg(short, long, value_name = "TRACE")]
         output: Option<PathBuf>,
     },
+    /// Show CPUs, devices, hot functions, processes and findings, while the recording goes on
+    Live,
 }
 
 impl Arguments {
@@ -44,6 +46,7 @@ impl Arguments {
             Action::Start => Request::Start,
             Action::Stop => Request::Stop,
             Action::Mark { name } => Request::Mark(name),
+            Action::Live => return live::watch(&self.directory),
             Action::Snapshot { output } => {
                 return snapshot::write(&self.directory, output.as_deref());
             }

@@ -20,6 +20,7 @@ that all ranks agree on it. If recording fails, COMMAND runs anyway. The exit st
 #[command(after_help = EPILOGUE, override_usage = "vesper job [OPTIONS] -o DIR [--] COMMAND...")]
 #[group(skip)]
 #[command(mut_arg("pid", |pid| pid.hide(true)))]
+#[command(mut_arg("live", |live| live.hide(true)))]
 pub struct Arguments {
     #[command(flatten)]
     record: record::Arguments,
@@ -73,6 +74,11 @@ impl Arguments {
         let rank_variable = record.ranks.rank_env.clone().or(usual);
         let mut record = record.into_config(task.is_first(job.ranks.as_ref()))?;
         record.sources.rank_variable = rank_variable;
+        if record.live {
+            return Err(
+                "--live is for `vesper record`: watch a job with `vesper ctl DIR live`".into()
+            );
+        }
         if record.pid.is_some()
             || record.command.is_empty() && !job.per_node && record.query.is_none()
         {

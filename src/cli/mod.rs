@@ -48,7 +48,7 @@ enum Command {
     Report(report::Arguments),
     /// Convert a trace for Perfetto, the Firefox Profiler, pprof, pandas and others
     Export(export::Arguments),
-    /// Start, pause or mark a running recording, or take a snapshot of it
+    /// Watch, start, pause or mark a running recording, or take a snapshot of it
     Ctl(ctl::Arguments),
     /// Record a parallel job: run it on every rank, and get one trace of all ranks
     Job(Box<job::Arguments>),
@@ -80,6 +80,9 @@ enum Command {
 /// It forks, and changes the signal mask, so it must be called from `main` before any thread starts.
 pub fn run() -> u8 {
     let words: Vec<_> = std::env::args_os().collect();
+    if words.first().is_some_and(|name| name == crate::source::plugin::HOST_NAME) {
+        return crate::source::plugin::serve();
+    }
     if let Some(error) = words.get(1).and_then(|first| words::mistyped_subcommand(first)) {
         message::error(&error);
         return crate::record::NOT_FOUND;
@@ -111,7 +114,10 @@ fn execute(command: Command) -> Result<u8> {
             let task = Task::find(&Environment::own(), arguments.ranks.rank_env.as_deref(), false);
             let config = arguments.into_config(task.is_first(None));
             let config = config.map_err(|problem| usage_error("record", &problem))?;
-            crate::record::supervise(&config, &inherited)
+            match config.live && config.query.is_none() {
+                true => crate::live::record(config, &inherited),
+                false => crate::record::supervise(&config, &inherited),
+            }
         }
         Command::Job(arguments) => {
             let inherited = InheritedState::capture()?;

@@ -22,16 +22,7 @@ const UNLOCKED_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends `request` to every recording in and below `directory`, and returns their directories.
 pub fn send(directory: &Path, request: &Request) -> Result<Vec<PathBuf>> {
-    let mut recordings = find(directory, DEPTH);
-    if recordings.is_empty() {
-        return Err(match fs::read_dir(directory) {
-            Err(error) => refusal(directory, &error),
-            Ok(_) => advice(
-                format!("nothing is being recorded into {}", quoted(directory)),
-                "name the directory that a running recording was given with -o",
-            ),
-        });
-    }
+    let mut recordings = find_some(directory)?;
     let request_files = write_requests(&mut recordings, request)?;
     let start = Instant::now();
     let mut unanswered = Vec::new();
@@ -54,6 +45,50 @@ pub fn send(directory: &Path, request: &Request) -> Result<Vec<PathBuf>> {
             "if it was killed, run `vesper recover {first}` to get a trace of what was recorded"
         ),
     ))
+}
+
+/// The recordings in and below `directory`. Fails unless there are some, and they are the caller's
+/// or the caller is root.
+pub fn watchable(directory: &Path) -> Result<Vec<PathBuf>> {
+    let recordings = find_some(directory)?;
+    for recording in &recordings {
+        match fs::read_dir(recording.join(DIRECTORY)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(refusal(recording, &error));
+            }
+            _ => {}
+        }
+    }
+    Ok(recordings)
+}
+
+/// Sends [`Request::Sync`], unless one is waiting, and does not wait for the answer.
+pub fn ask_to_sync(recording: &Path) {
+    let path = recording.join(DIRECTORY).join("sync").with_extension(REQUEST_EXTENSION);
+    // The recording may have ended. A request that is still empty is read again later.
+    let _ = File::create_new(path).and_then(|mut file| {
+        file.set_permissions(PermissionsExt::from_mode(0o644))?;
+        file.write_all(Request::Sync.to_text().as_bytes())
+    });
+}
+
+/// Whether nobody holds the lock of a spool, on a file system that has locks.
+pub fn was_killed(recording: &Path) -> bool {
+    File::open(recording.join(spool::FILE_NAME)).is_ok_and(|spool| spool.try_lock_shared().is_ok())
+}
+
+fn find_some(directory: &Path) -> Result<Vec<PathBuf>> {
+    let recordings = find(directory, DEPTH);
+    if recordings.is_empty() {
+        return Err(match fs::read_dir(directory) {
+            Err(error) => refusal(directory, &error),
+            Ok(_) => advice(
+                format!("nothing is being recorded into {}", quoted(directory)),
+                "name the directory that a running recording was given with -o",
+            ),
+        });
+    }
+    Ok(recordings)
 }
 
 fn find(directory: &Path, depth: usize) -> Vec<PathBuf> {

@@ -10,7 +10,7 @@ mod server;
 use std::fs;
 use std::path::Path;
 
-pub use client::send;
+pub use client::{ask_to_sync, send, was_killed, watchable};
 pub use server::{PendingRequest, Server};
 
 /// The directory of requests. It exists in the trace directory while the recording runs.
@@ -26,6 +26,8 @@ pub enum Request {
     Mark(String),
     /// Flushes everything recorded so far to the spool.
     Snapshot,
+    /// Sends the spool as it is to its file server.
+    Sync,
 }
 
 impl Request {
@@ -35,6 +37,7 @@ impl Request {
             Self::Stop => "stop".into(),
             Self::Mark(name) => format!("mark {name}"),
             Self::Snapshot => "snapshot".into(),
+            Self::Sync => "sync".into(),
         }
     }
 
@@ -43,6 +46,7 @@ impl Request {
             "start" => Some(Self::Start),
             "stop" => Some(Self::Stop),
             "snapshot" => Some(Self::Snapshot),
+            "sync" => Some(Self::Sync),
             text => Some(Self::Mark(text.strip_prefix("mark ")?.into())),
         }
     }
@@ -62,7 +66,7 @@ mod tests {
     #[test]
     fn a_request_is_read_only_as_it_was_written() {
         let mark = Request::Mark("stop\né".into());
-        for request in [Request::Start, Request::Stop, Request::Snapshot, mark] {
+        for request in [Request::Start, Request::Stop, Request::Snapshot, Request::Sync, mark] {
             let text = request.to_text();
             assert_eq!(Request::parse(text.as_bytes()), Some(request));
             for bytes in mutations(text.as_bytes()) {

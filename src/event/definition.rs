@@ -53,6 +53,8 @@ pub enum Definition {
     Communicator(CommunicatorId, Communicator),
     /// The track holds MPI calls of this rank.
     MpiRank(TrackId, Launch, u32),
+    /// In a flight recorder: no process maps the module any more, unless it is defined again.
+    ModuleEnd(ModuleId, Time),
 }
 
 /// The user, cgroup, batch job and rank of a process.

@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 use super::job_dir::{self, JobDir};
 use crate::analysis::mpi;
 use crate::message::{self, advice, quoted};
-use crate::spool::{self, Reader};
+use crate::spool::{self, Reader, flight};
 use crate::trace::read::{MergeInput, Trace};
 use crate::trace::{self, directory};
 use crate::{procfs, record};
@@ -112,17 +112,18 @@ pub(super) fn finish(job_dir: &JobDir, quiet: bool) -> Result<()> {
 /// Turns a part's spool into a trace.
 pub(super) fn convert_in_place(part: &Path) -> Result<()> {
     convert(part, part)?;
-    Ok(fs::remove_file(part.join(spool::FILE_NAME))?)
+    let path = part.join(spool::FILE_NAME);
+    Ok(flight::remove(&path).and_then(|()| fs::remove_file(path))?)
 }
 
 fn convert(recording: &Path, trace: &Path) -> Result<()> {
     let spool = File::open(recording.join(spool::FILE_NAME))?;
     record::keep_private(&spool)?;
+    let is_running = matches!(spool.try_lock_shared(), Err(fs::TryLockError::WouldBlock));
+    let kept = flight::assemble(&recording.join(spool::FILE_NAME), trace)?;
+    let spool = kept.as_ref().unwrap_or(&spool);
     // While the recorder still runs, an incomplete last block is normal.
-    let reader = match spool.try_lock_shared() {
-        Err(fs::TryLockError::WouldBlock) => Reader::of_growing(&spool),
-        _ => Reader::new(&spool),
-    };
+    let reader = if is_running { Reader::of_growing(spool) } else { Reader::new(spool) };
     trace::convert(reader?, trace, &ProgressBar::hidden()).map(drop)
 }
 

@@ -134,6 +134,7 @@ impl Config {
         ];
         let part = JobPart {
             runs_anyway: self.runs_anyway(),
+            job_directory: Some(job_dir.directory.clone()),
             other_recorders: 0,
             is_converted: self.record.convert && self.scratch.is_none(),
             until_file: self.until_file.clone(),

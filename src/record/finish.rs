@@ -12,7 +12,7 @@ use nix::sys::stat::{Mode, umask};
 use super::summary;
 use super::user::{User, with_fs_ids};
 use crate::message::{self, advice, quoted};
-use crate::spool::{self, Reader};
+use crate::spool::{self, Reader, flight};
 use crate::trace::{self, Totals, directory};
 
 /// A smaller spool is converted too quickly for a progress bar to be of use.
@@ -20,7 +20,9 @@ const BAR_FROM_BYTES: u64 = 4 << 20;
 
 pub(super) fn finish(spool: &File, directory: &Path, quiet: bool) -> Result<()> {
     crate::control::remove(directory);
-    let totals = Reader::new(spool).and_then(|reader| convert(reader, directory, quiet));
+    let path = directory.join(spool::FILE_NAME);
+    let totals = flight::assemble(&path, directory)
+        .and_then(|kept| convert(Reader::new(kept.as_ref().unwrap_or(spool))?, directory, quiet));
     let totals = totals.map_err(|error| {
         let name = quoted(directory);
         let remedy = format!(
@@ -29,7 +31,9 @@ pub(super) fn finish(spool: &File, directory: &Path, quiet: bool) -> Result<()> 
         let remedy = message::remedy(&error).unwrap_or(&remedy);
         advice(format!("cannot write the trace in {name}: {error:#}"), remedy)
     })?;
-    fs::remove_file(directory.join(spool::FILE_NAME)).context("cannot remove the spool")?;
+    flight::remove(&path)
+        .and_then(|()| fs::remove_file(path))
+        .context("cannot remove the spool")?;
     if !quiet || totals.lost_records() > 0 || !totals.incomplete.is_empty() {
         message::say(&summary::text(&totals, directory));
     }

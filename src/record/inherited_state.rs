@@ -61,7 +61,7 @@ impl InheritedState {
 
     /// In Vesper's own processes: closes every inherited descriptor but standard error, so that the
     /// other end of a pipe sees when the command closes it.
-    pub(super) fn release_descriptors(&self) {
+    pub fn release_descriptors(&self) {
         for &fd in &self.descriptors {
             let _ = nix::unistd::close(fd);
         }

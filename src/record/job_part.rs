@@ -9,6 +9,8 @@ use crate::schema::ArchiveProperty;
 pub struct JobPart {
     /// Whether the command starts even if the recorder fails, or takes too long.
     pub runs_anyway: bool,
+    /// Where the job's trace goes.
+    pub job_directory: Option<PathBuf>,
     /// The recording ends once this exists.
     pub until_file: Option<PathBuf>,
     /// How many other recorders like this one write to its disk.
@@ -22,5 +24,10 @@ pub struct JobPart {
 impl JobPart {
     pub(super) fn is_in_job(&self) -> bool {
         !self.properties.is_empty()
+    }
+
+    /// Whether it records only what the ranks of a node share.
+    pub(super) fn is_node_wide(&self) -> bool {
+        self.properties.iter().any(|(name, _)| *name == ArchiveProperty::Part)
     }
 }

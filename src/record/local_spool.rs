@@ -2,13 +2,14 @@
 //! the end. Until then, the trace directory has a symbolic link to it.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Seek};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use crate::message::quoted;
+use crate::spool::flight;
 use crate::{machine, spool};
 
 /// Creates a spool in `scratch`, and a link to it in `directory`.
@@ -28,14 +29,19 @@ pub(super) fn create(scratch: &Path, directory: &Path) -> io::Result<File> {
 pub fn move_spool_to_trace_dir(directory: &Path) -> Result<()> {
     let link = directory.join(spool::FILE_NAME);
     let Ok(local) = fs::read_link(&link) else { return Ok(()) };
-    let move_it = || -> io::Result<()> {
+    let move_it = || -> Result<()> {
         let (mut spool, mut copy) =
             (File::open(&local)?, tempfile::NamedTempFile::new_in(directory)?);
         copy.as_file().set_permissions(spool.metadata()?.permissions())?;
+        // A flight recorder that was killed has left its segments.
+        if let Some(kept) = flight::assemble(&local, directory)? {
+            spool = kept;
+            spool.rewind()?;
+        }
         io::copy(&mut spool, copy.as_file_mut())?;
         copy.as_file().sync_data()?;
         copy.persist(&link)?;
-        fs::remove_file(&local)
+        Ok(flight::remove(&local).and_then(|()| fs::remove_file(&local))?)
     };
     move_it().with_context(|| format!("cannot move {} to {}", quoted(&local), quoted(directory)))
 }

@@ -18,8 +18,10 @@ mod process;
 mod query;
 mod recorder;
 mod requests;
+mod screen_link;
 mod signal_forwarder;
 mod signal_probe;
+mod snapshot_triggers;
 mod start_pipe;
 mod summary;
 mod supervisor;
@@ -36,9 +38,11 @@ pub use inherited_state::InheritedState;
 pub use job_part::JobPart;
 pub use local_spool::move_spool_to_trace_dir;
 pub use output_dir::OutputDir;
-pub use process::run_in_child;
+pub use process::{exit_status, fork, run_in_child};
 pub use query::Query;
 pub use recorder::{raise_limits, unset_command_variables};
+pub use screen_link::ScreenLink;
+pub use snapshot_triggers::Trigger;
 pub use summary::text as summary;
 pub use supervisor::supervise;
 pub use timing::{Start, Timing, Window};
@@ -47,6 +51,7 @@ pub use user::User;
 use crate::clock::Clock;
 use crate::event::Pid;
 use crate::source;
+use crate::spool::flight::Keep;
 use crate::symbols::DebugInfo;
 
 /// The options of a recording. `--dump-config` prints this as JSON.
@@ -64,6 +69,13 @@ pub struct Config {
     pub convert: bool,
     /// The size of the trace at which the recording ends.
     pub max_size: Option<u64>,
+    /// What a flight recorder keeps.
+    pub keep_last: Option<Keep>,
+    pub snapshot_on: Vec<Trigger>,
+    pub live: bool,
+    /// Set once the process of `--live` runs.
+    #[serde(skip)]
+    pub screen: Option<ScreenLink>,
     pub clock: Clock,
     pub debug_info: DebugInfo,
     /// The user who runs the command and owns the trace, if that is not the caller.
@@ -82,6 +94,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// False for `--live` without `-o`.
+    pub fn keeps_trace(&self) -> bool {
+        !self.live || !self.output.is_default
+    }
+
     /// Runs `work` with the file permissions of the user who will own the trace.
     pub fn as_user<T>(&self, work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
         self.user.iter().try_for_each(User::check)?;

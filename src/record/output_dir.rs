@@ -24,7 +24,7 @@ pub struct OutputDir {
     /// A symbolic link to point at the newest trace.
     link: Option<PathBuf>,
     /// Whether Vesper chose the name. It then adds a number if two runs start in the same second.
-    is_default: bool,
+    pub(super) is_default: bool,
 }
 
 impl OutputDir {
@@ -46,6 +46,11 @@ impl OutputDir {
     /// For one part of a job.
     pub fn for_job_part(directory: PathBuf, scratch: Option<PathBuf>) -> Self {
         Self { directory, force: false, scratch, link: None, is_default: false }
+    }
+
+    /// For a recording that leaves no trace. The directory is new and empty.
+    pub fn temporary(directory: PathBuf) -> Self {
+        Self { is_default: true, ..Self::for_job_part(directory, None) }
     }
 
     /// Fails before the command starts if [`Self::claim`] would find a trace in the directory.

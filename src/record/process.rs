@@ -14,9 +14,9 @@ use nix::unistd::{ForkResult, Pid};
 /// Runs `child` in a new process, which exits with its result.
 ///
 /// The parent drops what `child` captured. The child drops `parents_end` before it starts.
-/// Only the supervisor may call this, since it has no other thread.
+/// Only a process that has no other thread may call this, as the supervisor does.
 pub fn fork<T>(parents_end: T, child: impl FnOnce() -> u8) -> Result<(Pid, T)> {
-    // SAFETY: the supervisor has one thread, so the child finds no lock held.
+    // SAFETY: the caller has one thread, so the child finds no lock held.
     match unsafe { nix::unistd::fork() }.context("cannot start a process")? {
         ForkResult::Parent { child } => Ok((child, parents_end)),
         ForkResult::Child => {

@@ -17,6 +17,8 @@ use nix::sys::stat::{Mode, umask};
 use super::event_loop::{Ending, EventLoop};
 use super::pauses::{self, Pauses};
 use super::requests::Requests;
+use super::screen_link::ScreenLink;
+use super::snapshot_triggers::Watchdog;
 use super::start_pipe::StartSender;
 use super::user::with_fs_ids;
 use super::{Config, finish, local_spool, moved_spool, process};
@@ -131,8 +133,14 @@ fn record(
         }
     }
     let cannot_write = || format!("cannot write to {}", quoted(&directory));
-    let writer =
-        File::try_clone(&file).and_then(|file| spool.write_to(file)).with_context(cannot_write)?;
+    let write = |file| match config.keep_last {
+        Some(keep) => spool.keep_in((file, &directory.join(crate::spool::FILE_NAME)), keep),
+        None => spool.write_to(file),
+    };
+    // The thread keeps these ids, for the files that a flight recorder creates later.
+    let writer = with_fs_ids(config.user.as_ref(), || {
+        File::try_clone(&file).and_then(write).with_context(cannot_write)
+    })?;
     let pid = command.or(config.pid).unwrap_or(Pid(std::process::id()));
     let requests = Requests::open(&directory, config.user.as_ref(), pid, &mut sink);
     run.start = Time::now();
@@ -149,6 +157,8 @@ fn record(
         message::notice("recording; press Ctrl-C to stop");
     }
 
+    config.screen.iter().for_each(ScreenLink::open);
+
     let is_over = || {
         writer.is_finished()
             || watched.is_some_and(|process| !process.is_running())
@@ -160,11 +170,13 @@ fn record(
         stop: &stop,
         pauses: &mut pauses,
         requests,
+        watchdog: Watchdog::new(config, &directory),
         sink: &mut sink,
     };
     let ending = runtime.block_on(event_loop.run(control, is_over));
     let end = Time::now();
     stop.request();
+    config.screen.iter().for_each(ScreenLink::close);
     // A worker reports its own failure.
     workers.into_iter().for_each(|worker| _ = worker.join());
     if resolver_thread.join().is_err() {
@@ -184,6 +196,10 @@ fn record(
         writer.join().unwrap_or_else(|_| Err(std::io::Error::other("a bug in Vesper")))
     {
         message::notice(&format!("the recording stopped early: {}: {error}", cannot_write()));
+    }
+    if !config.keeps_trace() {
+        // The supervisor removes it too, unless that was killed.
+        return config.as_user(|| Ok(std::fs::remove_dir_all(&directory)?));
     }
     let (file, directory) =
         with_fs_ids(config.user.as_ref(), || moved_spool::find_or_copy(file, directory))?;

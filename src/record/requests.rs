@@ -1,7 +1,7 @@
 //! Carries out the requests of `vesper ctl` in the recorder.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Weak;
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use crate::control::{PendingRequest, Request, Server};
 use crate::event::{ActivityKind, Event, Owner, Pid, TrackId};
 use crate::schema::TrackName;
 use crate::source::Stop;
-use crate::spool::Sink;
+use crate::spool::{self, Sink, flight};
 
 /// After this long, everything recorded so far has passed through all buffers into the spool.
 const DRAIN_TIME: Duration = Duration::from_secs(1);
@@ -23,6 +23,7 @@ const SYMBOLS_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Requests<'a> {
     server: Option<Server>,
+    spool_path: PathBuf,
     user: Option<&'a User>,
     /// The process under which marks appear in the trace.
     pid: Pid,
@@ -43,7 +44,8 @@ impl<'a> Requests<'a> {
     pub fn open(directory: &Path, user: Option<&'a User>, pid: Pid, sink: &mut Sink) -> Self {
         let server = with_fs_ids(user, || Ok(Server::create(directory)?))
             .inspect_err(|e| sink.notice(format_args!("`vesper ctl` will not work: {e:#}")));
-        Self { server: server.ok(), user, pid, marks: None, snapshot: None }
+        let spool_path = directory.join(spool::FILE_NAME);
+        Self { server: server.ok(), spool_path, user, pid, marks: None, snapshot: None }
     }
 
     pub fn serve(&mut self, pauses: &mut Pauses, stop: &Stop, spool: &File, sink: &mut Sink) {
@@ -51,19 +53,35 @@ impl<'a> Requests<'a> {
         // This cannot fail: switching to the user's ids has worked before.
         let _: Result<()> = with_fs_ids(user, || {
             for pending in self.server.as_mut().map(Server::collect).unwrap_or_default() {
-                self.act(pending, pauses, stop, sink);
+                self.act(pending, pauses, stop, spool, sink);
             }
             if let Some(snapshot) = self.snapshot.take_if(Snapshot::is_ready) {
-                // Another node sees only what the file server has.
-                let _ = spool.sync_data();
+                self.sync(spool);
                 snapshot.pending.answer();
             }
             Ok(())
         });
     }
 
-    fn act(&mut self, pending: PendingRequest, pauses: &mut Pauses, stop: &Stop, sink: &mut Sink) {
+    /// Another node sees only what the file server has.
+    fn sync(&self, spool: &File) {
+        let _ = spool.sync_data();
+        flight::sync(&self.spool_path);
+    }
+
+    fn act(
+        &mut self,
+        pending: PendingRequest,
+        pauses: &mut Pauses,
+        stop: &Stop,
+        spool: &File,
+        sink: &mut Sink,
+    ) {
         match &pending.request {
+            Request::Sync => {
+                self.sync(spool);
+                pending.answer();
+            }
             Request::Start | Request::Stop => {
                 pauses.switch(pending.request == Request::Start);
                 stop.wake_sources();
@@ -84,7 +102,7 @@ impl<'a> Requests<'a> {
         }
     }
 
-    fn mark(&mut self, time: Time, name: &str, sink: &mut Sink) {
+    pub fn mark(&mut self, time: Time, name: &str, sink: &mut Sink) {
         let owner = Owner::Thread { pid: self.pid, program: "vesper".into() };
         let track = *self.marks.get_or_insert_with(|| sink.track(TrackName::Marks, owner));
         let (activity, attributes) = (sink.activity(name, ActivityKind::Remark), Vec::new().into());

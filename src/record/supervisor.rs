@@ -29,8 +29,8 @@ struct Supervisor {
     watcher: Option<Pid>,
     /// `None` once it has exited.
     recorder: Option<Pid>,
-    /// Writing a byte stops the recording. If the socket closes without one, the recorder knows
-    /// that the supervisor was killed.
+    /// Writing a byte stops the recording: 2 if the command has failed, and otherwise 1. If the
+    /// socket closes without one, the recorder knows that the supervisor was killed.
     control: Option<UnixStream>,
     is_stopping: bool,
     interrupts: u32,
@@ -104,7 +104,7 @@ pub fn supervise(config: &Config, inherited: &InheritedState) -> Result<u8> {
         supervisor.forwarder.iter_mut().for_each(SignalForwarder::advance);
         if let Some(ended) = reap(&mut supervisor.command) {
             status = ended;
-            supervisor.stop();
+            supervisor.stop(status != 0);
             supervisor.forwarder = None;
             let _ = job_control::terminal_stops().thread_unblock();
         }
@@ -169,14 +169,15 @@ impl Supervisor {
         } else if matches!(signal, libc::SIGINT | libc::SIGTERM | libc::SIGQUIT)
             || signal == libc::SIGHUP && !inherited.ignores_hangup
         {
-            self.stop();
+            self.stop(false);
         }
     }
 
-    fn stop(&mut self) {
+    fn stop(&mut self, has_failed: bool) {
         if !std::mem::replace(&mut self.is_stopping, true) {
             // The recorder may have finished by itself.
-            self.control.iter_mut().for_each(|control| _ = control.write_all(&[1]));
+            let byte = 1 + u8::from(has_failed);
+            self.control.iter_mut().for_each(|control| _ = control.write_all(&[byte]));
         }
     }
 }

@@ -42,6 +42,11 @@ impl User {
         self.uid
     }
 
+    /// Its uid and its gid.
+    pub fn ids(&self) -> (u32, u32) {
+        (self.uid, self.gid)
+    }
+
     /// The owner of a file, if we are root and the owner is not.
     pub(super) fn owning(file: &std::fs::Metadata) -> Option<Self> {
         let (uid, gid) = (Uid::from_raw(file.uid()), Gid::from_raw(file.gid()));
@@ -85,6 +90,12 @@ impl User {
             unistd::setuid(self.uid.into())
         };
         assume().with_context(|| format!("cannot become user {}", self.uid))
+    }
+
+    /// Has a command run as this user.
+    pub(super) fn run(&self, command: &mut std::process::Command) {
+        std::os::unix::process::CommandExt::uid(command, self.uid);
+        std::os::unix::process::CommandExt::gid(command, self.gid);
     }
 
     fn join_groups(&self) -> nix::Result<()> {

@@ -52,6 +52,18 @@ table! {
         CpuLimit "process::cpu_limit" "Its cgroup's quota of CPU time, if it has one" "CPUs", Point;
         ThrottledTime "process::throttled_time" "Time that the quota stopped the cgroup, summed over CPUs" NANOSECOND, Count;
 
+        CpuFrequency "node::cpu_frequency" "CPU clock, mean over CPUs" MEGAHERTZ, Point;
+        CpuFrequencyMin "node::cpu_frequency_min" "Clock of the slowest CPU" MEGAHERTZ, Point;
+        CpuFrequencyMax "node::cpu_frequency_max" "Clock of the fastest CPU" MEGAHERTZ, Point;
+        PackageThrottledTime "node::package_throttled_time" "Time that a package was throttled for its temperature, mean over packages" NANOSECOND, Total;
+        CoreThrottledTime "node::core_throttled_time" "The same for a core, mean over cores" NANOSECOND, Total;
+        ThrottlingEvents "node::throttling_events" "How often a package or a core became too hot" COUNT, Total;
+        NodeMemoryAvailable "node::memory_available" "Memory that programs can get without swapping" BYTE, Point;
+        SwapUsed "node::swap_used" "Swap space in use" BYTE, Point;
+        CpuPressure "node::cpu_pressure" "Time in which some task waited for a CPU" NANOSECOND, Total;
+        MemoryPressure "node::memory_pressure" "Time in which some task waited for memory" NANOSECOND, Total;
+        IoPressure "node::io_pressure" "Time in which some task waited for I/O" NANOSECOND, Total;
+
         VeUserCycles "nec::user_cycles" "Cycles that the thread ran (USRCC)" CYCLES, Count;
         VeVectorInstructions "nec::vector_instructions" "Vector instructions (PMC01 in mode 0)" COUNT, Count;
         VeMflops "nec::mflops" "Floating-point operations while on a core" "MFLOP/s", Point;
@@ -61,6 +73,17 @@ table! {
         VeVectorTime "nec::vector_time" "Share of cycles in vector instructions" ONE, Point;
         VeL1MissShare "nec::l1_miss_share" "Share of cycles lost to L1 misses" ONE, Point;
         VePower "nec::power" "Card power: two measured rails, and an estimated 5 W for the rest" WATT, Point;
+        VeTemperature "nec::temperature" "The hottest of a VE1's or VE2's sensors 14 to 28" CELSIUS, Point;
+
+        GpuPowerCapped "cuda::power_capped" "1 while the power limit holds the clocks down" ONE, Point;
+        GpuThermalSlowdown "cuda::thermal_slowdown" "1 while the temperature holds the clocks down" ONE, Point;
+        GpuHardwareSlowdown "cuda::hardware_slowdown" "1 while the hardware at least halves the clocks, for heat or power" ONE, Point;
+        GpuClocksSet "cuda::clocks_set" "1 while a setting, or another GPU of its group, holds the clocks down" ONE, Point;
+        GpuCorrectedErrors "cuda::ecc_corrected" "Memory errors that ECC has corrected" COUNT, Total;
+        GpuUncorrectedErrors "cuda::ecc_uncorrected" "Memory errors that ECC could not correct" COUNT, Total;
+        GpuXid "cuda::xid" "One reading for each critical Xid error: its number" NONE, Unsigned;
+        NvlinkReceived "cuda::nvlink_received" "Data into the GPU, over all NVLinks" BYTE, Total;
+        NvlinkSent "cuda::nvlink_sent" "Data out of the GPU, over all NVLinks" BYTE, Total;
 
         SmActive "cuda::sm_active" "Share of time in which an SM had a warp, mean over SMs" ONE, Mean;
         SmActiveMin "cuda::sm_active_min" "Share of time in which the least busy SM had a warp" ONE, Mean;
@@ -133,6 +156,9 @@ table! {
     MetricFamily () {
         Hwmon "hwmon::" "A sensor of the kernel's hardware monitoring class, as `CHIP::LABEL`";
         Rapl "rapl::" "The energy of a RAPL zone";
+        Numa "numa::" "Of a NUMA node, as `NODE::memory_used`, `NODE::local_pages` or `NODE::remote_pages`";
+        InfiniBand "infiniband::" "Of a port, as `DEVICE:PORT::received`, `::sent`, `::send_wait` or `::errors`";
+        Network "network::" "Of an interface, as `NAME::received`, `NAME::sent` or `NAME::errors`";
         VeCounter "nec::" "A raw counter of a Vector Engine thread";
         PmSampling "cuda::" "A metric that `--cuda-metric` named";
     }

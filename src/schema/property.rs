@@ -33,6 +33,8 @@ table! {
         Cost "COST_" "An estimate of the share of the program's time that this source took, such as `0.004`" Max;
         FixedCost "FIXED_COST_" "The part of that which lower rates and windows cannot save" Max;
         Budget "BUDGET" "The share that `--overhead` gave" Max;
+        KeepLastNs "KEEP_LAST_NS" "The time that `--keep-last` was given" Lines;
+        DiscardedNs "DISCARDED_NS" "With `--keep-last`: how long the recording had run when this trace begins" Lines;
 
         Clock "CLOCK" "The name of the clock" Lines;
         ClockId "CLOCK_ID" "The boot id, the clock and its time namespace's offset. Traces that share a clock have the same value" Lines;
@@ -65,6 +67,7 @@ table! {
         UncountedNanoseconds "UNCOUNTED_NANOSECONDS" "The CPU time that threads ran before they had counters" Sum;
         SensorsReadoutIntervalNs "SENSORS_READOUT_INTERVAL_NS" "The time between readings of sensors" Lines;
         EnergyReadoutIntervalNs "ENERGY_READOUT_INTERVAL_NS" "The time between readings of RAPL counters" Lines;
+        HealthReadoutIntervalNs "HEALTH_READOUT_INTERVAL_NS" "The time between readings of `--health`" Lines;
         Mpi "MPI" "What `--mpi` kept: `trace` or `summary`" Lines;
 
         NecReadoutIntervalNs "NEC_READOUT_INTERVAL_NS" "The time between readouts of VE threads" Lines;

@@ -40,12 +40,16 @@ pub enum TrackName<'a> {
     Tracepoints(u32),
     Sensors,
     Energy,
+    Health,
+    /// By the plugin's name, and the metric's.
+    Plugin(&'a str, &'a str),
     DeviceMetrics(&'a str),
     /// By device, and the counters that replaced the first ones.
     DeviceMetricsBy(&'a str, &'a str),
     /// By device and pid.
     DeviceProcessMetrics(&'a str, u32),
     DeviceSensors(&'a str),
+    DeviceHealth(&'a str),
     Pauses,
     /// By source.
     LostRecords(&'a str),
@@ -85,6 +89,9 @@ impl TrackName<'_> {
             Self::CpuMetrics(cpu) | Self::Tracepoints(cpu) => numbered(Kind::Metrics, cpu),
             Self::Sensors
             | Self::Energy
+            | Self::Health
+            | Self::Plugin(..)
+            | Self::DeviceHealth(_)
             | Self::DeviceMetrics(_)
             | Self::DeviceMetricsBy(..)
             | Self::DeviceProcessMetrics(..)
@@ -129,6 +136,9 @@ impl fmt::Display for TrackName<'_> {
             Self::Tracepoints(cpu) => write!(f, "tracepoint metrics for cpu {cpu}"),
             Self::Sensors => write!(f, "sensors"),
             Self::Energy => write!(f, "energy"),
+            Self::Health => write!(f, "health of the node"),
+            Self::Plugin(plugin, metric) => write!(f, "{metric} from {plugin}"),
+            Self::DeviceHealth(device) => write!(f, "health of {device}"),
             Self::DeviceMetrics(device) => write!(f, "metrics for {device}"),
             Self::DeviceMetricsBy(device, source) => write!(f, "metrics for {device} by {source}"),
             Self::DeviceProcessMetrics(device, pid) => {

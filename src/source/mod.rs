@@ -3,6 +3,7 @@
 mod agent;
 pub mod cpu;
 pub mod cuda;
+mod gauges;
 mod identity;
 #[cfg(test)]
 mod imaginary;
@@ -10,12 +11,14 @@ mod members;
 pub mod nec;
 pub mod parallel;
 pub mod perf;
+pub mod plugin;
 mod stop;
 mod suggestion;
 pub mod system;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -38,6 +41,8 @@ pub struct Config {
     pub with_cpu: bool,
     pub cpu: cpu::Config,
     pub system: system::Config,
+    /// The time between readings of the health of the node and its GPUs, if that is wanted.
+    pub health: Option<Duration>,
     pub nec: Option<nec::Config>,
     #[serde(serialize_with = "as_text")]
     pub cuda: Option<cuda::Config>,
@@ -74,6 +79,8 @@ pub enum Name {
     BlockIo,
     Sensors,
     Energy,
+    Health,
+    Plugins,
     #[cfg(test)]
     #[value(skip)]
     Imaginary,
@@ -97,6 +104,8 @@ impl Config {
             Name::BlockIo => self.system.block_io,
             Name::Sensors => self.system.sensors.is_some(),
             Name::Energy => self.system.energy.is_some(),
+            Name::Health => self.system.health,
+            Name::Plugins => self.system.plugins.is_some(),
             #[cfg(test)]
             Name::Imaginary => true,
         }
@@ -125,7 +134,7 @@ pub struct Source(
     fn(&Config, &IdentityReader, &mut Setup) -> Result<()>,
 );
 
-pub const SOURCES: [Source; 8] = [
+pub const SOURCES: [Source; 10] = [
     Source(Name::Nec, "Vector Engines", |Config { nec, members, .. }, identity_reader, setup| {
         nec.iter()
             .try_for_each(|config| nec::prepare(config, members.as_ref(), identity_reader, setup))
@@ -140,6 +149,11 @@ pub const SOURCES: [Source; 8] = [
     Source(Name::BlockIo, "machine", |all, _, setup| system::block_io(&all.system, setup)),
     Source(Name::Sensors, "machine", |all, _, setup| system::sensors(&all.system, setup)),
     Source(Name::Energy, "machine", |all, _, setup| system::energy(&all.system, setup)),
+    Source(Name::Health, "machine", |_, _, setup| system::health(setup)),
+    Source(Name::Plugins, "machine", |all, _, setup| {
+        let is_required = all.required.as_ref().is_some_and(|all| all.contains(&Name::Plugins));
+        all.system.plugins.iter().try_for_each(|it| plugin::prepare(it, is_required, setup))
+    }),
     Source(Name::Cpu, "CPU", |Config { cpu, members, .. }, identity_reader, setup| {
         cpu::prepare(cpu, members.clone(), identity_reader.clone(), setup)
     }),
@@ -162,7 +176,9 @@ pub fn prepare(sources: &[Source], config: &Config, setup: &mut Setup) -> Result
         let text = crate::message::one_line(&error);
         match name {
             // The nodes of a job need not all be alike.
-            Name::Nec | Name::Cuda | Name::Sensors | Name::Energy => setup.sink.notice(text),
+            Name::Nec | Name::Cuda | Name::Sensors | Name::Energy | Name::Health => {
+                setup.sink.notice(text)
+            }
             _ => setup.sink.incomplete(text),
         }
     }
@@ -179,6 +195,8 @@ pub struct Setup {
     pub stacks: bool,
     /// Whether they are to have Python frames.
     pub python: bool,
+    /// See [`Config::health`].
+    pub health: Option<Duration>,
     /// Variables to add to the command's environment.
     pub environment: Vec<(&'static str, OsString)>,
     pub workers: Vec<Worker>,
@@ -196,7 +214,16 @@ impl Setup {
     pub fn new(config: &Config, sink: Sink, resolver: Resolver, command: Option<Pid>) -> Self {
         let (stacks, python) = (config.cpu.samples_stacks(), config.cpu.python != Some(false));
         let (environment, workers) = Default::default();
-        Self { sink, resolver, command, stacks, python, environment, workers }
+        Self {
+            sink,
+            resolver,
+            command,
+            stacks,
+            python,
+            health: config.health,
+            environment,
+            workers,
+        }
     }
 
     fn add_worker(

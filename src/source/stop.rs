@@ -42,7 +42,9 @@ impl Stop {
     /// Asks the CPU source to spool the waits that are still open. The result can be upgraded until
     /// that is done.
     pub fn ask_for_snapshot(&self) -> Weak<()> {
-        self.snapshot.lock().map_or(Weak::new(), |mut work| Arc::downgrade(work.insert(().into())))
+        self.snapshot
+            .lock()
+            .map_or(Weak::new(), |mut it| Arc::downgrade(it.get_or_insert_default()))
     }
 
     pub fn take_snapshot_request(&self) -> Option<Arc<()>> {

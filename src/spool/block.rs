@@ -9,6 +9,8 @@ const MARK: [u8; 3] = [0xf7, b'V', b'B'];
 pub enum Kind {
     Definitions = 0,
     Events = 1,
+    /// Only in a flight recorder's segment: the events that stand for all earlier segments.
+    Carried = 2,
 }
 
 pub struct Header {
@@ -34,7 +36,7 @@ pub fn parse_header(bytes: &[u8]) -> Option<Header> {
     if header[..3] != MARK || word(3) != crc32fast::hash(&header[..12]) {
         return None;
     }
-    let kind = [Kind::Definitions, Kind::Events].get(usize::from(header[3]))?;
+    let kind = [Kind::Definitions, Kind::Events, Kind::Carried].get(usize::from(header[3]))?;
     let len = word(1) as usize;
     (len <= MAX_PAYLOAD).then_some(Header { kind: *kind, len, checksum: word(2) })
 }

@@ -32,7 +32,22 @@ pub struct Sample {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Origin(u64);
 
-impl Events<'_> {
+impl<'a> Events<'a> {
+    /// The events in a block's payload.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { position: 0, follows_damage: false, bytes, timeline: Timeline::default() }
+    }
+
+    /// Moves past the samples of the usual length that come next, and visits their times.
+    #[inline]
+    pub fn skip_samples(&mut self, mut visit: impl FnMut(Time)) -> &mut Self {
+        while let Some(sample) = self.peek_sample().or_else(|| Some(self.peek_period_sample()?.0)) {
+            visit(sample.time);
+            self.skip(&sample);
+        }
+        self
+    }
+
     pub fn take(&mut self) -> Option<(Time, Event<'static>)> {
         self.timeline.take(&mut self.bytes)
     }

@@ -5,8 +5,13 @@
 
 mod backlog;
 mod block;
+mod block_writer;
 pub mod codec;
+mod cut;
 mod events;
+mod excerpt;
+pub mod flight;
+mod follower;
 mod pause_filter;
 mod reader;
 mod schedule;
@@ -14,7 +19,10 @@ mod sink;
 mod skipped_messages;
 mod writer;
 
+pub use cut::Cut;
 pub use events::{Events, Origin, Sample};
+pub use excerpt::Excerpt;
+pub use follower::{Follower, Update};
 pub use reader::Reader;
 pub use schedule::Schedule;
 pub use sink::Sink;

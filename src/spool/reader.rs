@@ -18,6 +18,8 @@ pub struct Reader<'a> {
     len: u64,
     damaged_bytes: u64,
     is_growing: bool,
+    /// Where [`Self::next_block`] goes on.
+    position: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -27,7 +29,8 @@ impl<'a> Reader<'a> {
         let version = found.and_then(|()| header.strip_prefix(MAGIC)?.first_chunk());
         match version.copied().map(u32::from_le_bytes) {
             Some(VERSION) => {
-                Ok(Self { file, len: file.metadata()?.len(), damaged_bytes: 0, is_growing: false })
+                let (len, position) = (file.metadata()?.len(), FILE_HEADER_LEN as u64);
+                Ok(Self { file, len, damaged_bytes: 0, is_growing: false, position })
             }
             Some(version) => Err(advice(
                 format!("the spool has format {version}, and this Vesper reads format {VERSION}"),
@@ -84,6 +87,37 @@ impl<'a> Reader<'a> {
             Ok(())
         })?;
         Ok(())
+    }
+
+    pub(super) fn resumed_at(self, position: u64) -> Self {
+        Self { position: position.max(self.position).min(self.len), ..self }
+    }
+
+    pub(super) fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Reads the next intact block of any kind. A last block that is cut off is no damage.
+    pub(super) fn next_block(&mut self, payload: &mut Vec<u8>) -> io::Result<Option<Kind>> {
+        while let Some((start, header)) = self.next_header(self.position)? {
+            let end = start + (HEADER_LEN + header.len) as u64;
+            if end > self.len {
+                break;
+            }
+            self.damaged_bytes += start - std::mem::replace(&mut self.position, end);
+            payload.resize(header.len, 0);
+            self.file.read_exact_at(payload, start + HEADER_LEN as u64)?;
+            if crc32fast::hash(payload) == header.checksum {
+                return Ok(Some(header.kind));
+            }
+            self.damaged_bytes += header.len as u64;
+        }
+        Ok(None)
+    }
+
+    /// The damaged bytes since the last call.
+    pub(super) fn take_damage(&mut self) -> u64 {
+        std::mem::take(&mut self.damaged_bytes)
     }
 
     /// Passes each intact payload of one kind to `consume`. Returns the number of bytes that belong

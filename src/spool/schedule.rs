@@ -1,6 +1,6 @@
 //! When the recording is on, and when it is paused.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::clock::Time;
@@ -14,6 +14,7 @@ pub struct Schedule {
     count: AtomicUsize,
     expects_pauses: AtomicBool,
     awaits_source: AtomicBool,
+    turnovers: AtomicU64,
     /// The attribute of spans that a pause has cut, once there is one.
     pub(super) cut: OnceLock<AttributeId>,
 }
@@ -73,6 +74,15 @@ impl Schedule {
     #[inline]
     pub fn count(&self) -> usize {
         self.count.load(Ordering::SeqCst)
+    }
+
+    /// How many segments a flight recorder has begun. 0 for any other recording.
+    pub fn turnovers(&self) -> u64 {
+        self.turnovers.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn count_turnover(&self) {
+        self.turnovers.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Appends the edges that `known` lacks. Those at even positions begin a pause.

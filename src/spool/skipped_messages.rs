@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{MpiRecord, TrackId};
+use crate::event::{Collective, Message, MpiRecord, TrackId};
 
 /// A program with ever new tags needs no counts for the old ones.
 const MAX_CHANNELS: usize = 1 << 20;
@@ -38,19 +38,32 @@ impl SkippedMessages {
             channel(&record).map(|it| (track, it)).zip(record.skipped_mut())
         {
             if is_kept {
-                *skipped = self.0.remove(&key).unwrap_or(0);
+                *skipped = skipped.saturating_add(self.0.remove(&key).unwrap_or(0));
             } else if self.0.len() < MAX_CHANNELS || self.0.contains_key(&key) {
-                *self.0.entry(key).or_default() += 1;
+                let count = self.0.entry(key).or_default();
+                *count = count.saturating_add(*skipped).saturating_add(1);
             }
         }
         is_kept.then_some(record)
+    }
+
+    /// For each channel, one record that counts as much as all that were dropped.
+    pub fn records(&self) -> impl Iterator<Item = (TrackId, MpiRecord)> {
+        self.0.iter().map(|(&(track, (communicator, message)), count)| {
+            let (skipped, (operation, root, sent, received)) = (count - 1, Default::default());
+            let Some((is_send, peer, tag)) = message else {
+                let it = Collective { operation, communicator, root, sent, received, skipped };
+                return (track, MpiRecord::Collective(it));
+            };
+            let it = Message { communicator, peer, tag, bytes: 0, request: None, skipped };
+            (track, if is_send { MpiRecord::Send(it) } else { MpiRecord::Receive(it) })
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::Message;
 
     #[test]
     fn each_kept_message_keeps_its_place_in_its_channel() {

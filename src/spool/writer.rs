@@ -3,11 +3,14 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::{self, JoinHandle};
 
 use super::block::{self, HEADER_LEN, Kind};
-use super::{FILE_HEADER_LEN, MAGIC, Sink, VERSION, codec};
+use super::flight::{Keep, SegmentWriter};
+use super::{FILE_HEADER_LEN, MAGIC, Schedule, Sink, VERSION, codec};
 use crate::event::Definition;
 
 /// Blocks that may wait for the disk. After that sources wait, and count what they miss.
@@ -16,12 +19,13 @@ const QUEUE_LEN: usize = 512;
 const NOTE_LEN: usize = 200;
 
 /// A spool that has no file yet: sources can be set up, or refuse, before anything is on disk.
-pub struct Spool(Receiver<Vec<u8>>);
+pub struct Spool(Receiver<Vec<u8>>, Arc<Schedule>);
 
 impl Spool {
     pub fn new() -> (Self, Sink) {
         let (sender, receiver) = sync_channel(QUEUE_LEN);
-        (Self(receiver), Sink::new(sender, Default::default()))
+        let schedule = Arc::<Schedule>::default();
+        (Self(receiver, Arc::clone(&schedule)), Sink::new(sender, schedule))
     }
 
     /// Starts writing. The thread ends at the first error, or once every sink is dropped.
@@ -36,6 +40,24 @@ impl Spool {
                 end += block.len() as u64;
             }
             Ok(())
+        };
+        thread::Builder::new().name("vesper-spool".into()).spawn(write)
+    }
+
+    /// Like [`Self::write_to`], for a flight recorder. `file` is at `path`. It gets what was kept
+    /// when the thread ends. If that fails, the segments stay.
+    pub fn keep_in(
+        self,
+        (file, path): (File, &Path),
+        keep: Keep,
+    ) -> io::Result<JoinHandle<io::Result<()>>> {
+        let Self(blocks, schedule) = self;
+        let to_io = |error: anyhow::Error| io::Error::other(format!("{error:#}"));
+        let mut segments = SegmentWriter::create(&file, path, keep, schedule).map_err(to_io)?;
+        let write = move || {
+            let written = blocks.into_iter().try_for_each(|block| segments.write(&block));
+            let reason = written.as_ref().err().map(|e| format!("the spool could not grow: {e}"));
+            written.and(segments.finish(&file, reason)).map_err(to_io)
         };
         thread::Builder::new().name("vesper-spool".into()).spawn(write)
     }

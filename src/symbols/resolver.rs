@@ -10,8 +10,9 @@ use std::time::Duration;
 use super::debug_file::DebugInfo;
 use super::module::{self, Frame, Module, SymbolSource};
 use super::module_cache::ModuleCache;
+use crate::clock::Time;
 use crate::event::{Definition, FrameId, ModuleId, Symbol};
-use crate::spool::Sink;
+use crate::spool::{Schedule, Sink};
 
 /// Between checks of idle modules, whose files may have been deleted.
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(1);
@@ -34,19 +35,27 @@ enum Request {
 
 /// A handle to the thread, which ends when all handles are dropped and all frames are named.
 #[derive(Clone)]
-pub struct Resolver(Sender<Request>);
+pub struct Resolver(Sender<Request>, Arc<Schedule>);
 
 impl Resolver {
     pub fn start(sink: Sink, level: DebugInfo) -> io::Result<(Self, JoinHandle<()>)> {
         let (sender, requests) = channel();
         let thread = thread::Builder::new().name("vesper-symbols".into());
-        Ok((Self(sender), thread.spawn(move || serve(&requests, sink, level))?))
+        Ok((
+            Self(sender, sink.schedule().clone()),
+            thread.spawn(move || serve(&requests, sink, level))?,
+        ))
     }
 
     /// A resolver that discards all requests.
     #[cfg(any(test, feature = "harness"))]
     pub fn discarding() -> Self {
-        Self(channel().0)
+        Self(channel().0, Arc::default())
+    }
+
+    /// See [`Schedule::turnovers`].
+    pub(super) fn turnovers(&self) -> u64 {
+        self.1.turnovers()
     }
 
     /// Starts to use a module. `known` is its id if it was in use before.
@@ -126,7 +135,7 @@ fn serve(requests: &Receiver<Request>, mut sink: Sink, mut level: DebugInfo) {
         for request in first.into_iter().chain(requests.try_iter()) {
             match request {
                 Request::Module(id, path, code, is_new) => {
-                    if is_new {
+                    if is_new || sink.schedule().turnovers() > 0 {
                         sink.define(Definition::Module(id, path.to_string_lossy().into()));
                     }
                     match code {
@@ -140,7 +149,12 @@ fn serve(requests: &Receiver<Request>, mut sink: Sink, mut level: DebugInfo) {
                     }
                     modules.add(Module::new(id, path, code, level));
                 }
-                Request::Release(id) => modules.release(id),
+                Request::Release(id) => {
+                    modules.release(id);
+                    if sink.schedule().turnovers() > 0 {
+                        sink.define(Definition::ModuleEnd(id, Time::now()));
+                    }
+                }
                 Request::Frame(id, frame) => {
                     if let Some(module) = modules.get(id) {
                         module.add(frame, decompress_after, &mut sink);

@@ -25,12 +25,19 @@ const MAX_STACKS: usize = 900_000;
 const MAX_FRAMES: usize = 900_000;
 const MAX_MODULES: usize = 10_000;
 
+struct KnownModule {
+    id: ModuleId,
+    guard: Weak<ModuleGuard>,
+    /// A flight recorder's turnovers when it last came into use.
+    turnovers: u64,
+}
+
 pub struct Stacks {
     resolver: Resolver,
     with_inlined: bool,
     machine: Option<u16>,
     /// By path and content. Without a version, the file could not be read.
-    modules: FxHashMap<(PathBuf, Option<FileVersion>), (ModuleId, Weak<ModuleGuard>)>,
+    modules: FxHashMap<(PathBuf, Option<FileVersion>), KnownModule>,
     pseudo_modules: FxHashMap<&'static str, Arc<ModuleGuard>>,
     frames: FxHashMap<(ModuleId, u64), FrameId>,
     stacks: FxHashMap<(Option<StackId>, FrameId), StackId>,
@@ -200,7 +207,10 @@ impl Stacks {
         }
         let version = file.as_ref().and_then(FileVersion::of);
         let key = (path.clone(), version);
-        let known = self.modules.get(&key).map(|(id, guard)| (*id, guard.upgrade()));
+        // A flight recorder drops the names of a module that has been out of use for some time.
+        let turnovers = self.resolver.turnovers();
+        let known = self.modules.get(&key).map(|it| (it.id, it.guard.upgrade(), it.turnovers));
+        let known = known.filter(|it| it.1.is_some() || it.2 == turnovers).map(|it| (it.0, it.1));
         let (id, guard) = known.unzip();
         let guard = guard.flatten().unwrap_or_else(|| {
             let unreadable =
@@ -212,9 +222,10 @@ impl Stacks {
                 self.python.add_module(guard.id, mapped.open(time));
             }
             if self.modules.len() >= MAX_MODULES {
-                self.modules.retain(|_, (_, guard)| guard.strong_count() > 0);
+                self.modules.retain(|_, known| known.guard.strong_count() > 0);
             }
-            self.modules.insert(key, (guard.id, Arc::downgrade(&guard)));
+            let known = KnownModule { id: guard.id, guard: Arc::downgrade(&guard), turnovers };
+            self.modules.insert(key, known);
             guard
         });
         mapped.guard.set(Some(guard.clone()));

@@ -23,6 +23,7 @@ const STAGING: &str = "vesper.partial";
 pub fn holds_trace(directory: &Path) -> bool {
     let parts = [ANCHOR, DEFINITIONS, LOCATIONS, STAGING, spool::FILE_NAME];
     parts.iter().any(|part| directory.join(part).symlink_metadata().is_ok())
+        || spool::flight::directory_of(&directory.join(spool::FILE_NAME)).exists()
 }
 
 /// Whether a new trace in `directory` would replace `path`. Both paths must be canonical.
@@ -72,6 +73,7 @@ pub fn clear(directory: &Path) -> Result<()> {
     }
     remove_archive(directory)?;
     remove_staging(directory)?;
+    spool::flight::remove(&path)?;
     Ok(unless_missing(fs::remove_file(path))?)
 }
 

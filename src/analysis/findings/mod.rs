@@ -22,6 +22,7 @@ mod run;
 mod serial;
 mod shared_core;
 mod shared_gpu;
+mod slow_node;
 mod system_time;
 mod throttled;
 mod undecided;
@@ -49,14 +50,15 @@ pub fn all(run: &Run<'_>) -> Result<Vec<Finding>> {
     let serial = serial::find(run, &losses);
     // Serial work makes the others wait too.
     let unless_serial = |find| from_waits(find).filter(|_| serial.is_none());
-    let uneven = imbalance::between_ranks(run, &losses);
+    let uneven =
+        slow_node::of_ranks(run, &losses).or_else(|| imbalance::between_ranks(run, &losses));
     let [late_sender, late_receiver] = [late_partner::late_sender, late_partner::late_receiver]
         .map(|find| from_waits(find).map(|late| late_partner::beside(late, uneven.as_ref())));
     let others = [
         uneven.or_else(|| unless_serial(late_partner::at_collectives)),
         imbalance::between_threads(run, &losses)
             .or_else(|| unless_serial(parallel_region::imbalance)),
-        imbalance::between_gpus(run),
+        slow_node::of_gpus(run).or_else(|| imbalance::between_gpus(run)),
         serial,
         late_sender,
         late_receiver,

@@ -2,7 +2,6 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
-const PLUGINS: &str = "LO2S_METRIC_PLUGINS";
 const NO_POLLING: &str = "ring buffers are read as they fill";
 const OWN_AGENT: &str = "Vesper sets up its agent by itself";
 
@@ -47,7 +46,6 @@ pub struct Lo2sArguments {
 impl Lo2sArguments {
     /// The error is the text of a usage error.
     pub fn check(&self) -> Result<(), String> {
-        let has_plugins = std::env::var_os(PLUGINS).is_some_and(|plugins| !plugins.is_empty());
         let unsupported = [
             (self.accel.contains(&Accelerator::Amd), "AMD GPUs are", "drop `--accel amd`"),
             (
@@ -55,7 +53,6 @@ impl Lo2sArguments {
                 "x86_adapt is",
                 "drop -x and --list-knobs",
             ),
-            (has_plugins, "Score-P metric plugins are", "unset LO2S_METRIC_PLUGINS"),
         ];
         if let Some((_, what, remedy)) = unsupported.iter().find(|feature| feature.0) {
             return Err(format!("{what} not supported: {remedy}"));

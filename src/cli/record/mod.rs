@@ -3,6 +3,7 @@
 mod counters;
 mod cpu;
 mod cuda;
+mod flight;
 mod lo2s;
 mod nec;
 mod parallel;
@@ -24,7 +25,7 @@ use crate::{message, source};
 
 const EPILOGUE: &str = "\
 TIME is a number with ns, us, ms, s, min or h. A bare number is milliseconds for an interval, and \
-seconds for --delay, --duration and --window.
+seconds for --delay, --duration, --window and --snapshot-on.
 
 The exit status is COMMAND's, or 128 + N after signal N. It is 127 if COMMAND was not found, 126 if \
 it could not be executed, 125 if Vesper itself failed, and 2 for wrong usage.";
@@ -104,6 +105,8 @@ pub struct Arguments {
     #[command(flatten)]
     timing: timing::TimingArguments,
     #[command(flatten)]
+    flight: flight::FlightArguments,
+    #[command(flatten)]
     cpu: cpu::CpuArguments,
     #[command(flatten)]
     system: system::SystemArguments,
@@ -152,13 +155,15 @@ impl Arguments {
             }
         };
         let has_rate = self.cpu.has_rate();
+        let health = self.system.health(self.flight.live);
         let mut sources = source::Config {
             cpu: self.cpu.into_config(
                 scope,
                 self.all_cpus_sampling || !self.all_cpus,
                 self.mmap_pages,
             )?,
-            system: self.system.into_config(self.mmap_pages),
+            system: self.system.into_config(self.mmap_pages, health.is_some(), user.as_ref()),
+            health,
             nec: self.nec.into_config()?,
             cuda: self.cuda.into_config(
                 scope,
@@ -175,13 +180,17 @@ impl Arguments {
         };
         self.overhead.inspect(|&budget| sources.share_budget(budget, has_rate));
         let output = OutputDir::new(self.output.as_deref(), self.force)?;
-        Ok(Config {
+        let config = Config {
             output,
             command: self.command,
             pid,
             timing: self.timing.into_config(),
             convert: !self.no_convert,
             max_size: self.max_size,
+            keep_last: self.flight.keep_last,
+            snapshot_on: self.flight.snapshot_on.clone(),
+            live: self.flight.live,
+            screen: None,
             clock: self.clockid,
             debug_info: self.dwarf,
             user,
@@ -191,7 +200,8 @@ impl Arguments {
             query,
             sources,
             part: Default::default(),
-        })
+        };
+        self.flight.check(&config).map(|()| config)
     }
 }
 

@@ -5,6 +5,7 @@ mod agents;
 mod counters;
 mod diagnosis;
 mod gpus;
+mod health;
 mod installation;
 mod processes;
 mod sensors;
@@ -78,6 +79,7 @@ pub fn prepare(config: &Config, setup: &mut Setup) -> Result<()> {
         let gpus = Gpus { all: gpus.all.iter().filter(is_wanted).cloned().collect(), ..gpus };
         counters::prepare(config, &gpus, &reservation, setup)?;
         for gpu in &gpus.all {
+            health::prepare(gpu, setup);
             let (gpu, interval) = (gpu.clone(), config.counter_options.interval.max(NVML_INTERVAL));
             setup.add_worker(format!("{} power", gpu.name), move |sink, stop| {
                 sensors::run(&gpu, interval, sink, stop)

@@ -21,6 +21,7 @@ use crate::spool::Sink;
 
 /// The sensors are cached values, which change no faster.
 const POWER_INTERVAL: Duration = Duration::from_millis(100);
+const TEMPERATURE_INTERVAL: Duration = Duration::from_secs(1);
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(200);
 /// How often to look for the threads that the driver's truncated list omits. That takes a request
 /// for each candidate.
@@ -125,6 +126,7 @@ impl Monitor {
         let track = sink.track(TrackName::DeviceMetrics(&self.name), Owner::Device(self.device));
 
         let set = sink.metric_set([MetricName::VePower]);
+        let (mut heat, mut heat_set) = (Ticker::new(TEMPERATURE_INTERVAL), None);
         let (mut client, mut rounds, mut skipped) = (Some(client), 0u64, 0);
         let (mut rows, mut switches) = (config.metric_interval.map(Ticker::new), 0);
         let mut is_online = true;
@@ -168,6 +170,14 @@ impl Monitor {
             }
             if std::mem::replace(&mut is_online, self.card.is_online()) && !is_online {
                 sink.incomplete(format_args!("{} went offline during the recording", self.name));
+            }
+            if self.is_used
+                && heat.due().is_some()
+                && let Some(degrees) = self.card.temperature(self.generation)
+            {
+                let define = || sink.metric_set([MetricName::VeTemperature]);
+                let (set, values) = (*heat_set.get_or_insert_with(define), [degrees.to_bits()]);
+                sink.event(Time::now(), Event::Metric { track, set, values: values[..].into() });
             }
             if let Some(watts) = self.card.power(self.generation).filter(|_| self.is_used) {
                 sink.event(

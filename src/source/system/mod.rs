@@ -1,7 +1,8 @@
 //! The sources that cover the whole machine, whichever processes are followed: tracepoints, block
-//! I/O, sensors and energy.
+//! I/O, sensors, energy and health.
 
 mod block_io;
+mod health;
 mod hwmon;
 mod rapl;
 mod sensor;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use self::block_io::BlockIo;
+pub use self::health::prepare as health;
 use self::tracepoint_reader::TracepointReader;
 use self::tracepoints::Tracepoints;
 use super::perf::{Tracefs, Tracepoint};
@@ -31,6 +33,8 @@ pub struct Config {
     /// Each with the time between its readouts.
     pub sensors: Option<Duration>,
     pub energy: Option<Duration>,
+    pub health: bool,
+    pub plugins: Option<super::plugin::Config>,
     pub ring_bytes: Option<usize>,
 }
 

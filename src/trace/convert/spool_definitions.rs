@@ -133,6 +133,7 @@ impl SpoolDefinitions {
             Definition::Site(id, activity, caller) => _ = self.sites.insert(id, (activity, caller)),
             Definition::Communicator(id, defined) => self.communicators.push((id, defined)),
             Definition::MpiRank(track, launch, rank) => self.mpi_ranks.push((track, launch, rank)),
+            Definition::ModuleEnd(..) => {}
         }
     }
 

@@ -145,5 +145,4 @@ fn plumbing_gets_a_notice_and_what_is_missing_an_error() {
     for words in ["--accel amd true", "-x knob true", "--list-knobs"] {
         Sandbox::new().vesper(words).run().expect(2, "not supported");
     }
-    Sandbox::new().vesper("true").env("LO2S_METRIC_PLUGINS", "a").run().expect(2, "not supported");
 }
