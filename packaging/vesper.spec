@@ -25,7 +25,8 @@ gzip -9n %{buildroot}/usr/share/man/*/*
 
 %files
 /usr/bin/vesper
-/usr/include/vesper.h
+/usr/include/vesper.*
+/usr/lib/systemd/system/vesper.service
 /usr/share/bash-completion/completions/vesper
 /usr/share/fish/vendor_completions.d/vesper.fish
 /usr/share/zsh/site-functions/_vesper

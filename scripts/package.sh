@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds a .deb, an .rpm and a tarball in target/packages, which run with glibc 2.28 or later.
+# Builds a wheel, a .deb, an .rpm and a tarball in target/packages, which run with glibc 2.28 or later.
 #
 # Where this machine's glibc is newer, micromamba fetches conda-forge's linker for the old one.
 # VESPER_LINKER may name such a C compiler instead.
@@ -80,6 +80,20 @@ make_tarball() {
     tar -C "$work/root" --owner 0 --group 0 --sort name -czf "$out/$name.tar.gz" "$name"
 }
 
+# maturin would build again, so only its metadata is used.
+make_wheel() {
+    local root=$work/root/wheel name=vesper_profiler-$version tools=$work/wheel-tools/bin
+    python_environment packaging/requirements.txt "$work/wheel-tools"
+    mkdir "$root"
+    "$tools/maturin" pep517 write-dist-info --metadata-directory "$root" >/dev/null
+    sed -i "s/^Tag: .*/Tag: py3-none-manylinux_${glibc/./_}_$arch/" "$root/$name.dist-info/WHEEL"
+    python3 packaging/notices.py >"$root/$name.dist-info/THIRD-PARTY"
+    install -D "$work/cargo/release/vesper" "$root/$name.data/scripts/vesper"
+    install -D -m 644 -t "$root/$name.data/data/include" agents/cuda/include/*
+    install -D -m 644 -t "$root/vesper_profiler" python/vesper_profiler/{*.py,py.typed}
+    "$tools/wheel" pack "$root" -d "$out"
+}
+
 make_deb() {
     local root=$work/root/deb
     lay_out "$root/usr"
@@ -100,16 +114,17 @@ make_rpm() {
 }
 
 install_build_tools
-install_packages binutils python3 rpm
+install_packages binutils python3 python3-venv rpm
 version=$(cargo pkgid | sed 's/.*[#@]//')
 rm -rf "$out" "$work/root"
 mkdir -p "$out" "$work/root"
 build
 check "$work/cargo/release/vesper"
-find "$work/cargo/release/build" -path '*/agent/libcuda_agent.so' | grep . | while read -r agent; do
+find "$work/cargo/release/build" -path '*/agent/lib*_agent.so' | grep . | while read -r agent; do
     check "$agent"
 done
 make_tarball
+make_wheel
 make_deb
 make_rpm
 (cd "$out" && sha256sum vesper* | tee SHA256SUMS)

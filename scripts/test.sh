@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 source scripts/install.sh
 
 # The quick tier is these modules of tests/cli, and all tests outside tests/cli.
-quick_modules='command|cpu|cuda|names|nec|output|processes|recovery|resources|support|viewing::report'
+quick_modules='annotations|command|cpu|cuda|names|nec|output|processes|recovery|resources|support|viewing::report'
 # What a test may lack under --rest: hardware, and traces that are not ours to ship.
 excused="^(a GPU|a VE card|a hardware PMU|a machine without a (GPU|CUDA toolkit)|Score-P's traces)"
 (($(nproc) > 1)) || excused+='|two CPUs'

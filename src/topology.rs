@@ -45,7 +45,7 @@ struct Sm {
     gpc: Option<usize>,
 }
 
-pub fn run(as_json: bool) -> Result<()> {
+fn survey() -> Result<Machine> {
     let card = |card: nec_sys::Card| VectorEngine {
         node: card.node,
         online: card.is_online(),
@@ -53,12 +53,25 @@ pub fn run(as_json: bool) -> Result<()> {
         cores: card.attribute("num_of_core"),
         memory_gb: card.attribute("memory_size"),
     };
-    let machine = Machine {
+    Ok(Machine {
         version: 1,
         cpus: machine::topology()?,
         vector_engines: nec_sys::Card::all(&nec::root()).into_iter().map(card).collect(),
         gpus: cuda::survey().unwrap_or_default().into_iter().map(gpu).collect(),
-    };
+    })
+}
+
+/// A line for each kind of processor, without anything that tells one machine from another.
+pub fn models() -> Vec<String> {
+    let Ok(Machine { cpus, vector_engines, gpus, .. }) = survey() else { return Vec::new() };
+    let cards =
+        vector_engines.iter().map(|it| format!("VE{}: model {}", it.node, it.model.unwrap_or(0)));
+    let gpus = gpus.iter().map(|it| format!("{}: {} with {} SMs", it.name, it.model, it.sms.len()));
+    [format!("{} CPUs", cpus.len())].into_iter().chain(cards).chain(gpus).collect()
+}
+
+pub fn run(as_json: bool) -> Result<()> {
+    let machine = survey()?;
     let text =
         if as_json { serde_json::to_string_pretty(&machine)? } else { lines(&machine).join("\n") };
     Ok(writeln!(std::io::stdout(), "{text}")?)

@@ -21,7 +21,8 @@ const ORDER: &[&str] = &[
     "report export control",
     "record",
     "job",
-    "snapshot live doctor topology",
+    "snapshot live topology",
+    "doctor",
     "cli",
     "harness",
 ];

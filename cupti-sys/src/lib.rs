@@ -16,6 +16,7 @@ mod bindings {
 
 pub use bindings::{cupti, driver, sanitizer};
 pub use load::Error;
+pub use search::{PREFIX_VARIABLE, own_prefix};
 pub use symbols::file_of;
 
 /// A device's UUID.

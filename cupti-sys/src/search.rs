@@ -69,6 +69,14 @@ fn loaded(maps: &[u8], name: &str) -> Option<PathBuf> {
         .map(Into::into)
 }
 
+/// Tells the agent where Vesper is installed, since pip may have put NVIDIA's wheels there too.
+pub const PREFIX_VARIABLE: &str = "VESPER_PREFIX";
+
+/// The directory above that of the running program.
+pub fn own_prefix() -> Option<PathBuf> {
+    Some(env::current_exe().ok()?.parent()?.parent()?.into())
+}
+
 /// The installations that the environment points to.
 fn prefixes() -> impl Iterator<Item = PathBuf> {
     let named = ["VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"]
@@ -76,7 +84,8 @@ fn prefixes() -> impl Iterator<Item = PathBuf> {
         .filter_map(env::var_os);
     let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let above_path = path.into_iter().filter_map(|bin| bin.parent().map(Path::to_owned));
-    named.map(PathBuf::from).chain(above_path).filter(|prefix| prefix.is_absolute())
+    let own = env::var_os(PREFIX_VARIABLE).map(PathBuf::from).or_else(own_prefix);
+    named.map(PathBuf::from).chain(above_path).chain(own).filter(|prefix| prefix.is_absolute())
 }
 
 /// NVIDIA's wheels, each of which is laid out like a toolkit.

@@ -41,7 +41,7 @@ impl Arguments {
             Some(Format::Otf2Regions) if output::is_standard(&output) => {
                 return wrong("an OTF2 archive is several files: give -o a directory");
             }
-            Some(format) if format != Format::Csv && table.is_some() => {
+            Some(format) if !matches!(format, Format::Csv | Format::Columns) && table.is_some() => {
                 return wrong("--table is only for --format csv");
             }
             Some(format) => format,

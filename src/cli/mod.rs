@@ -70,9 +70,20 @@ enum Command {
     ///
     /// Give it the options and the COMMAND of a recording to check that recording. It does not run
     /// COMMAND, and records nothing.
-    #[command(override_usage = "vesper doctor\n       vesper doctor [OPTIONS] [--] [COMMAND]...")]
-    #[command(after_help = "The exit status is 1 if the recording would be refused.")]
-    Doctor(Box<record::Arguments>),
+    #[command(
+        override_usage = "vesper doctor [--self-test]\n       vesper doctor [OPTIONS] [--] [COMMAND]..."
+    )]
+    #[command(
+        after_help = "The exit status is 1 if the recording would be refused, or the self-test fails."
+    )]
+    Doctor {
+        /// Record known loads on this machine's devices, compare the figures with their known
+        /// answers, and write vesper-self-test.txt
+        #[arg(long, exclusive = true)]
+        self_test: bool,
+        #[command(flatten)]
+        recording: Box<record::Arguments>,
+    },
 }
 
 /// Runs the `vesper` command with this process's arguments, and returns its exit status.
@@ -130,8 +141,9 @@ fn execute(command: Command) -> Result<u8> {
         }
         Command::Recover { directory } => crate::record::recover(&directory).map(|()| 0),
         Command::Topology { json } => crate::topology::run(json).map(|()| 0),
-        Command::Doctor(_) if std::env::args_os().len() == 2 => crate::doctor::run(None),
-        Command::Doctor(arguments) => {
+        Command::Doctor { self_test: true, .. } => crate::doctor::self_test::run(),
+        Command::Doctor { .. } if std::env::args_os().len() == 2 => crate::doctor::run(None),
+        Command::Doctor { recording: arguments, .. } => {
             let config =
                 arguments.into_config(true).map_err(|problem| usage_error("doctor", &problem))?;
             crate::doctor::run(Some(&config))

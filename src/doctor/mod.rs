@@ -2,6 +2,7 @@
 
 mod program;
 mod recording;
+pub mod self_test;
 
 use std::fmt::Display;
 use std::io::Write;

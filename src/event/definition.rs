@@ -216,6 +216,8 @@ pub enum ActivityKind {
     KokkosRange,
     /// One launch of a whole CUDA graph.
     Graph,
+    /// A range or a mark of `vesper.h`, or of the Python module.
+    Range,
 }
 
 /// A number that spans can carry.

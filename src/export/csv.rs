@@ -188,16 +188,26 @@ fn write_messages(out: &mut dyn Write, selection: &Selection<'_>) -> Result<()> 
 fn describe(stacks: &Stacks<'_>, stack: u32) -> String {
     let (trace, frame) = (stacks.trace, stacks.frames[stack as usize]);
     let (region, line) = (trace.region(frame.region), trace.lines.get(frame.line as usize));
-    let names = stacks.code(stack).map(|(_, f)| trace.region(f.region).name.replace(';', ":"));
-    let mut names: Vec<_> = names.collect();
-    names.reverse();
     let (thread, file) = (stacks.thread_name(stack).unwrap_or(""), line.map_or("", |l| &l.file));
     let texts = [thread, &region.name, &region.module, file].map(cell).join(",");
-    format!("{texts},{},{}", number(line.map(|line| line.number)), cell(&names.join(";")))
+    format!(
+        "{texts},{},{}",
+        number(line.map(|line| line.number)),
+        cell(&joined_names(stacks, stack))
+    )
+}
+
+/// Outermost first, with semicolons between them.
+pub fn joined_names(stacks: &Stacks<'_>, stack: u32) -> String {
+    let names =
+        stacks.code(stack).map(|(_, f)| stacks.trace.region(f.region).name.replace(';', ":"));
+    let mut names: Vec<_> = names.collect();
+    names.reverse();
+    names.join(";")
 }
 
 /// The `kind` of a span. That of a call or a range gets its API in front, as in `cuda_call`.
-fn kind(stacks: &Stacks<'_>, location: &Location, span: &Span<'_>) -> &'static str {
+pub fn kind(stacks: &Stacks<'_>, location: &Location, span: &Span<'_>) -> &'static str {
     use TrackKind::*;
     let is_thread =
         stacks.trace.contexts.len() > span.context as usize && !stacks.is_code(span.context);

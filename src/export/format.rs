@@ -16,6 +16,9 @@ pub enum Format {
     Otf2Regions,
     /// Tables for pandas (.csv)
     Csv,
+    /// For the Python module
+    #[value(hide = true)]
+    Columns,
 }
 
 impl Format {
@@ -27,6 +30,7 @@ impl Format {
             Self::Folded => &[".folded", ".collapsed", ".folded.gz"],
             Self::Otf2Regions => &[".otf2"],
             Self::Csv => &[".csv", ".csv.gz"],
+            Self::Columns => &[],
         }
     }
 

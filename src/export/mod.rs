@@ -2,6 +2,7 @@
 //!
 //! Every format streams: memory grows with the trace's definitions and stacks, not with its events.
 
+mod columns;
 mod csv;
 mod firefox;
 mod folded;
@@ -50,6 +51,7 @@ pub fn run(config: &Config) -> Result<()> {
         Format::Folded => output::write(path, |out| folded::write(out, selection)),
         Format::Otf2Regions => regions::write(path, selection),
         Format::Csv => csv::write(path, config.table, selection),
+        Format::Columns => columns::write(path, config.table, selection),
     }?;
     if let Some(lost) = trace.property(ArchiveProperty::LostRecords).filter(|&lost| lost != "0") {
         message::notice(&format!("the recording lost {lost} records"));
@@ -60,7 +62,7 @@ pub fn run(config: &Config) -> Result<()> {
     for reason in &selection.incomplete {
         message::notice(&format!("the trace is incomplete: {reason}"));
     }
-    if !is_standard {
+    if !is_standard && config.format != Format::Columns {
         message::notice(&format!("wrote {}", quoted(path)));
     }
     Ok(())

@@ -22,8 +22,8 @@ const ANALYSED_LOCATIONS: usize = 100;
 /// Of more kernels and copies than this, only the first are added up.
 const ANALYSED_GPU_SPANS: u64 = 1_000_000;
 const LONGEST_KERNELS: usize = 3;
-const PARALLEL: [ActivityKind; 3] =
-    [ActivityKind::MpiCall, ActivityKind::OpenMp, ActivityKind::KokkosRange];
+const PARALLEL: [ActivityKind; 4] =
+    [ActivityKind::MpiCall, ActivityKind::OpenMp, ActivityKind::KokkosRange, ActivityKind::Range];
 
 pub fn text(totals: &Totals, directory: &Path) -> String {
     let mut lines = vec![format!(
@@ -167,6 +167,7 @@ fn noun(kind: ActivityKind) -> &'static str {
         ActivityKind::MpiCall => "MPI call",
         ActivityKind::OpenMp => "OpenMP span",
         ActivityKind::KokkosRange => "Kokkos range",
+        ActivityKind::Range => "annotation",
     }
 }
 

@@ -11,5 +11,6 @@ table! {
         Cuda "CUDA" "The CUDA runtime and driver";
         Nvtx "NVTX" "NVIDIA's interface for ranges and marks";
         Kokkos "Kokkos" "The kernels and regions of Kokkos";
+        Vesper "Vesper" "The ranges of `vesper.h` and of the Python module";
     }
 }

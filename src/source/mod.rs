@@ -1,6 +1,7 @@
 //! The sources of data. Each reads one kernel or vendor interface, and writes events to a sink.
 
 mod agent;
+mod annotations;
 pub mod cpu;
 pub mod cuda;
 mod gauges;
@@ -53,6 +54,9 @@ pub struct Config {
     pub members: Option<Members>,
     /// The share of the program's time that all sources together may take.
     pub overhead: Option<f64>,
+    /// Who runs the command, if not the recorder's own user.
+    #[serde(skip)]
+    pub user: Option<u32>,
     /// The sources whose failure is an error, if not all.
     #[serde(skip)]
     pub required: Option<Vec<Name>>,
@@ -163,6 +167,7 @@ pub const SOURCES: [Source; 10] = [
 /// if a required source cannot run.
 pub fn prepare(sources: &[Source], config: &Config, setup: &mut Setup) -> Result<Vec<String>> {
     let identity_reader = IdentityReader::start(config.rank_variable.clone(), setup);
+    annotations::prepare(config.user, setup);
     let helpers = setup.workers.len();
     config.overhead.inspect(|budget| setup.sink.property(ArchiveProperty::Budget, budget));
     for Source(name, _, prepare) in sources.iter().filter(|source| config.has(source.0)) {

@@ -49,11 +49,16 @@ impl SkippedMessages {
 
     /// For each channel, one record that counts as much as all that were dropped.
     pub fn records(&self) -> impl Iterator<Item = (TrackId, MpiRecord)> {
-        self.0.iter().map(|(&(track, (communicator, message)), count)| {
+        self.0.iter().map(|(&(track, (communicator, is_send, message)), count)| {
             let (skipped, (operation, root, sent, received)) = (count - 1, Default::default());
-            let Some((is_send, peer, tag)) = message else {
+            let Some((peer, tag)) = message else {
                 let it = Collective { operation, communicator, root, sent, received, skipped };
-                return (track, MpiRecord::Collective(it));
+                let record = if is_send {
+                    MpiRecord::Collective(it)
+                } else {
+                    MpiRecord::CollectiveComplete(it, 0)
+                };
+                return (track, record);
             };
             let it = Message { communicator, peer, tag, bytes: 0, request: None, skipped };
             (track, if is_send { MpiRecord::Send(it) } else { MpiRecord::Receive(it) })

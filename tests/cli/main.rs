@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod annotations;
 mod budget;
 mod command;
 mod control;
@@ -13,12 +14,14 @@ mod faults;
 mod gpu;
 mod host;
 mod jobs;
+mod long_runs;
 mod names;
 mod nec;
 mod output;
 mod parallel;
 mod processes;
 mod python;
+mod recipes;
 mod recovery;
 mod resources;
 mod signals;

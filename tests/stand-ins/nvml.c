@@ -1,5 +1,5 @@
 /* Stands in for NVML, with the stand-in driver's two GPUs. GPU n draws 100 + 50 n watts.
- * GPM works unless STAND_IN_NO_GPM is set. */
+ * GPM works unless STAND_IN_NO_GPM is set. GPU1 is too hot, and has errors. */
 #include <nvml.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +60,34 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
     return room < *count ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
+/* Without a scope, a field is that of the first link alone. */
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *values) {
+    static _Thread_local unsigned long long calls;
+    calls++;
+    for (nvmlFieldValue_t *field = values; field < values + count; field++) {
+        const int is_sent = field->fieldId == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX;
+        field->value.ullVal = field->scopeId == ~0U ? calls * (is_sent ? 3 : 5) : 0;
+        field->nvmlReturn = NVML_SUCCESS;
+    }
+    return NVML_SUCCESS;
+}
+
+struct nvmlEventSet_st {
+    nvmlDevice_t pending;
+};
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *data, unsigned timeoutms) {
+    *data = (nvmlEventData_t){set->pending, nvmlEventTypeXidCriticalError, 79};
+    set->pending = NULL;
+    return data->device == &devices[1] ? NVML_SUCCESS : NVML_ERROR_TIMEOUT;
+}
+
 // clang-format off
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set) GIVES(*set, calloc(1, sizeof **set))
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) { return free(set), NVML_SUCCESS; }
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long eventTypes, nvmlEventSet_t set) GIVES(set->pending, device)
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long *reasons) GIVES(*reasons, device->index ? nvmlClocksEventReasonSwThermalSlowdown : 0)
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t errorType, nvmlEccCounterType_t counterType, unsigned long long *eccCounts) GIVES(*eccCounts, 4ULL * device->index)
 nvmlReturn_t nvmlInit_v2(void) { return NVML_SUCCESS; }
 nvmlReturn_t nvmlShutdown(void) { return NVML_SUCCESS; }
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) GIVES(*count, 2)
@@ -70,7 +97,7 @@ nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned l
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock) GIVES(*clock, type == NVML_CLOCK_SM ? 1980 : 2619)
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *degrees) GIVES(*degrees, 41)
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) GIVES(memory->used, 4096)
-nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates) GIVES(*rates, ((nvmlUtilization_t){90, 10}))
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates) GIVES(*rates, getenv("STAND_IN_IDLE") ? (nvmlUtilization_t){0} : ((nvmlUtilization_t){90, 10}))
 nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t device, nvmlGpmSupport_t *support) GIVES(support->isSupportedDevice, !getenv("STAND_IN_NO_GPM"))
 nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample) GIVES(*sample, NULL)
 nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) { return NVML_SUCCESS; }

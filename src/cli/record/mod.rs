@@ -177,6 +177,7 @@ impl Arguments {
             with_cpu: true,
             required: None,
             overhead: None,
+            user: user.as_ref().map(|user| user.ids().0),
         };
         self.overhead.inspect(|&budget| sources.share_budget(budget, has_rate));
         let output = OutputDir::new(self.output.as_deref(), self.force)?;

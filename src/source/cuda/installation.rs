@@ -42,6 +42,8 @@ impl Installation {
                 variables.extend(names.iter().map(|&name| (name, library.clone().into())));
             }
         }
+        let prefix = cupti_sys::own_prefix();
+        variables.extend(prefix.map(|prefix| (cupti_sys::PREFIX_VARIABLE, prefix.into())));
         if is_container {
             variables.extend(self.0.mount_variables(&[]));
         }

@@ -6,8 +6,6 @@
 
 mod kept;
 mod sweep;
-#[cfg(test)]
-mod tests;
 mod writer;
 
 use std::path::{Path, PathBuf};

@@ -127,7 +127,7 @@ impl Regions {
                 RegionKind::Activity(ActivityKind::OpenMp, _) => {
                     (openmp_role(&region.name), OTF2_PARADIGM_OPENMP)
                 }
-                RegionKind::Activity(ActivityKind::KokkosRange, _) => {
+                RegionKind::Activity(ActivityKind::KokkosRange | ActivityKind::Range, _) => {
                     (OTF2_REGION_ROLE_CODE, OTF2_PARADIGM_KOKKOS)
                 }
                 RegionKind::Root | RegionKind::Activity(ActivityKind::Remark, _) => {

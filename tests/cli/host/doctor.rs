@@ -143,3 +143,21 @@ fn what_a_program_lacks_is_named() {
     let report = with_cuda(sandbox.vesper("doctor --cuda").arg(cuda), 13).succeed().stdout;
     assert!(report.contains("ok  CUDA kernels") && report.contains("comes from PM"), "{report}");
 }
+
+#[test]
+fn the_self_test_compares_with_known_answers_and_names_no_path() {
+    let sandbox = Sandbox::new();
+    let outcome = sandbox.vesper("doctor --self-test").env("VESPER_NEC_ROOT", "/none").succeed();
+    assert!(outcome.stdout.contains("ok  CPU: share of three_quarters: 0.7"), "{}", outcome.stdout);
+    assert!(outcome.stdout.contains("--  Vector Engine: skipped"), "{}", outcome.stdout);
+
+    // This compiler's program never reaches the card, and the other one fails.
+    let _card = crate::support::card::Card::new(&sandbox, 0, 0, 1);
+    let script = r#"
+        printf '#!/bin/sh\ncp /bin/true load\n' >ncc; printf '#!/bin/sh\necho "no $PWD" >&2; exit 1\n' >cc
+        chmod +x ncc cc; PATH=$PWD:$PATH VESPER_NEC_ROOT=$PWD/nec $VESPER doctor --self-test"#;
+    sandbox.shell(script).run().expect(1, "attach it");
+    let file = std::fs::read_to_string(sandbox.path("vesper-self-test.txt")).unwrap();
+    assert!(file.contains("no  Vector Engine: share of three_quarters: missing"), "{file}");
+    assert!(file.contains("no [removed]") && !file.contains('/'), "{file}");
+}

@@ -135,6 +135,12 @@ fn ranks_share_a_gpu_or_load_theirs_unequally() {
 }
 
 #[test]
+fn a_slow_peer_with_a_low_clock_is_a_slow_node() {
+    assert_found("hot_gpu", "slow-node", 300, json!({"device": "GPU1"}));
+    assert_found("hot_node", "slow-node", 300, json!({"rank": 1}));
+}
+
+#[test]
 fn a_small_grid_leaves_sms_idle() {
     assert_found("small_grid", "idle-sms", 750, json!({"kernel": "gemm"}));
 }

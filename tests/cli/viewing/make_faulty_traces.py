@@ -236,6 +236,29 @@ def slow_gpu(b, faulty):
     two_gpus(b, [("GPU0", 40 if faulty else 100, 0), ("GPU1", 100, 0)])
 
 
+def hot_gpu(b, faulty):
+    """300. Both GPUs run the same kernels, and the second has a lower clock."""
+    two_gpus(b, [("GPU0", 70, 0), ("GPU1", 100 if faulty else 70, 0)])
+    for name, clock in (("GPU0", 1980), ("GPU1", 1380 if faulty else 1980)):
+        node = next(node for node in b.defs.system_tree_nodes if node.name == name)
+        lane = b.lane(f"sensors for {name}", b.defs.location_group(name, system_tree_parent=node))
+        for key, value in (("KIND", "metrics"), ("DEVICE", name)):
+            b.defs.location_property(lane._location, f"VESPER::{key}", Type.STRING, value)
+        for time in (0, 500):
+            b.metric(lane, time, "cuda::sm_clock", "MHz", clock)
+
+
+def hot_node(b, faulty):
+    """300. Each rank has a host, and the second's CPUs are slower."""
+    for rank, (length, clock) in enumerate([(700, 3000), (1000, 2100) if faulty else (700, 3000)]):
+        b.host = b.defs.system_tree_node(f"node{rank}", "machine", b.host.parent)
+        group = b.process("app", 10 + rank, rank)
+        phases = [(length, WORK), (1000 - length if faulty else 0, MPI)]
+        thread(b, group, 10 + rank, 10 + rank, phases)
+        health = b.defs.location_group(f"metrics {rank}", system_tree_parent=b.host)
+        b.metric(b.lane("health of the node", health), 1, "node::cpu_frequency_max", "MHz", clock)
+
+
 def small_grid(b, faulty):
     """750"""
     group, _ = threads(b, [(1000, ["main", "cuStreamSynchronize"])])

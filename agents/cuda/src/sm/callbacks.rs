@@ -178,16 +178,14 @@ impl SmTracing {
             || function.memory.is_some()
             || settings.with_calls
             || settings.tpcs.is_some();
-        if is_needed || call.result.is_none() {
+        let subscriber = self.subscriber.load(Ordering::Acquire);
+        if is_needed || call.result.is_none() || subscriber.is_null() {
             return Ok(());
         }
-        let subscriber = self.subscriber.load(Ordering::Acquire);
         // SAFETY: the subscription is never ended.
-        (!subscriber.is_null())
-            .then(|| unsafe {
-                call!(self.libraries.sanitizer, sanitizerEnableCallback(0, subscriber, domain, id))
-            })
-            .unwrap_or(Ok(()))
+        unsafe {
+            call!(self.libraries.sanitizer, sanitizerEnableCallback(0, subscriber, domain, id))
+        }
     }
 
     fn on_call(&self, call: &Call) -> Result<(), Error> {

@@ -1,0 +1,4 @@
+//! The live screen and the flight recorder.
+
+mod flight;
+mod screen;
