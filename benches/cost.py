@@ -97,7 +97,7 @@ class Benchmark:
         }
 
     def target(self, what: str, value: float, limit: float) -> None:
-        self.results.append(check(f"  {what}: {value:.3g}, at most {limit}", value <= limit))
+        self.results.append(check(f"  {what}: {value:.3g}, at most {limit:.3g}", value <= limit))
 
     def ratio(self, got: Medians, ours: str, peer: str, key: str, limit: float) -> None:
         if peer in got:
@@ -124,10 +124,10 @@ class Benchmark:
         title, shown = "2 busy threads for 2 s at 10 kHz", "own CPU s, MiB, bytes a sample"
         got = self.under_tools(title, MILLISECOND // 10, f"{WORK}/split 2 2", shown)
         for ours in ("vesper", "vesper inherit"):
-            self.ratio(got, ours, "perf", "own CPU s", 1)
             self.ratio(got, ours, "lo2s", "own CPU s", 0.5)
             self.ratio(got, ours, "perf", "MiB", 1)
             self.target(f"bytes a sample, {ours}", got[ours]["bytes a sample"], 20)
+            self.ratio(got, ours, "perf", "own CPU s", 0.33)
 
     def churn(self) -> None:
         for kind in ("threads", "processes"):
@@ -174,13 +174,17 @@ class Benchmark:
     def node(self) -> None:
         node = os.environ.get("VESPER_NODE") or built("bench", "-F", "harness", "--bench", "node")
 
-        def replay(seconds: int, mode: str) -> Figures:
-            figures, printed = timed(f"{node} 256 {seconds} {mode} {OUT}/t")
+        def replay(seconds: int, mode: str, cores: int = 1) -> Figures:
+            figures, printed = timed(
+                f"taskset -c 0-{cores - 1} {node} 256 {seconds} {mode} {OUT}/t"
+            )
             stages = json.loads(printed.splitlines()[-1])
             return figures | {
                 "cores to record": stages["recording"] / seconds,
-                "cores to convert": stages["conversion"] / seconds,
                 "ns a sample": 1e9 * stages["conversion"] / stages["samples"],
+                "s to record 1 s": stages["recording_wall"] / seconds,
+                "s to convert": stages["conversion_wall"],
+                "spool MiB": stages["spool_bytes"] / 2**20,
             }
 
         def alone() -> Figures:
@@ -191,14 +195,23 @@ class Benchmark:
         runs = {
             "5 s": lambda: replay(5, "plain"),
             "50 s": lambda: replay(50, "plain"),
+            "50 s, 2 cores": lambda: replay(50, "plain", 2),
             "libotf2 alone": alone,
-            "5 s with -g": lambda: replay(5, "stacks"),
+            "-g": lambda: replay(5, "stacks"),
+            "-g, 2 cores": lambda: replay(5, "stacks", 2),
+            "100 turnovers": lambda: replay(5, "kept"),
+            "1,000 turnovers": lambda: replay(50, "kept"),
         }
-        shown = "cores to record, cores to convert, ns a sample, MiB"
+        shown = "cores to record, s to record 1 s, s to convert, ns a sample, MiB, spool MiB"
         got = self.compare("256 CPUs at 997 Hz, replayed", runs, shown)
         self.ratio(got, "50 s", "5 s", "MiB", 1.1)
+        self.ratio(got, "1,000 turnovers", "100 turnovers", "MiB", 1.1)
+        self.ratio(got, "1,000 turnovers", "100 turnovers", "spool MiB", 1.1)
         self.ratio(got, "50 s", "5 s", "ns a sample", 1)
-        self.ratio(got, "50 s", "libotf2 alone", "ns a sample", 2)
+        self.ratio(got, "50 s", "libotf2 alone", "ns a sample", 1 / 0.6)
+        self.ratio(got, "50 s, 2 cores", "5 s", "s to convert", 2)
+        self.target("s to record 1 s with -g", got["-g, 2 cores"]["s to record 1 s"], 0.5)
+        self.target("cores to keep", got["1,000 turnovers"]["cores to record"], 0.08)
 
     def cards(self) -> None:
         tests = os.environ.get("VESPER_TESTS") or built("test", "--test", "cli")

@@ -28,7 +28,7 @@ generate otf2-sys/src/bindings.rs otf2/otf2.h \
         'Archive_(Open|Close)(EvtFiles|DefFiles)?' \
         'Archive_(Get|Close)(Evt|Def|GlobalDef)Writer' \
         'Archive_Set(Creator|MachineName|Property|DefChunkSize)' \
-        'Archive_Set(Flush|Memory|SerialCollective)Callbacks' \
+        'Archive_Set(Flush|Memory|Locking|SerialCollective)Callbacks' \
         'AttributeList_(New|Delete|AddAttribute|GetNumberOfElements|GetAttributeByIndex)' \
         'Error_(GetDescription|RegisterCallback)' \
         'EvtWriter_(CallingContext(Enter|Leave|Sample)|Thread(Begin|End)|Metric|Enter|Leave)' \

@@ -70,3 +70,24 @@ install_pythons() {
             micromamba create -qy -p "$PWD/target/pythons/$version" -c conda-forge "$package"
     done
 }
+
+# unpack_debian SUITE ARCHITECTURE DIRECTORY PACKAGE...
+# Unpacks packages of any Debian release and architecture, without installing them.
+unpack_debian() {
+    local state=$PWD/target/debian/$1-$2 file
+    local mirror=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
+    local apt=(apt-get -qq -o "Dir::State=$state" -o "Dir::State::status=$state/status"
+        -o "Dir::Cache=$state" -o "Dir::Etc::SourceList=$state/list" -o Dir::Etc::SourceParts=-
+        -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o APT::Sandbox::User=root)
+    rm -rf "$state/archives"
+    mkdir -p "$state"/{lists,archives}/partial "$3"
+    if [[ ! -e $state/list ]]; then
+        touch "$state/status"
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >"$state/list"
+        "${apt[@]}" update || { rm "$state/list" && return 1; }
+    fi
+    (cd "$state/archives" && "${apt[@]}" download "${@:4}")
+    for file in "$state"/archives/*.deb; do
+        dpkg-deb -x "$file" "$3"
+    done
+}

@@ -18,6 +18,8 @@ each 'shellcheck -x "$@"' '*.sh' .ci/run
 "$tools/ruff" check -q .
 git ls-files -z '*.py' ':!tests' ':!packaging/spack' | xargs -0 -r "$tools/mypy" --strict
 "$tools/mypy" --strict tests/corpus/*.py
+# The ignored rules need Fortran 2018, or forbid C's strings. Fortitude cannot read the macros of *.F90.
+git ls-files -z '*.f90' | xargs -0 "$tools/fortitude" check -q --ignore C003,C071,C072
 npm run --silent --prefix viewer lint
 each 'clang-format --dry-run -Werror "$@"' '*.c' '*.cpp' '*.cu' '*.cuh' '*.h'
 tidy="clang-tidy --quiet \"\$@\" -- -Wall -isystem $cuda/include -isystem /usr/include/$(uname -m)-linux-gnu/mpi"

@@ -3,5 +3,5 @@
 # options, of src/schema or of docs/trace.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-VESPER_UPDATE_MANUAL=1 cargo test --locked --lib schema::tests::the_manual_has
-VESPER_UPDATE_MANUAL=1 cargo test --locked --lib cli::manual
+VESPER_UPDATE_MANUAL=1 cargo test --workspace --locked --lib schema::tests::the_manual_has
+VESPER_UPDATE_MANUAL=1 cargo test --workspace --locked --lib cli::manual

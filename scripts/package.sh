@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
-# Builds a wheel, a .deb, an .rpm and a tarball in target/packages, which run with glibc 2.28 or later.
+# Builds a wheel, a .deb, an .rpm and a tarball in target/packages/ARCH, for glibc 2.28 or later.
+#
+#   scripts/package.sh [x86_64|aarch64]
 #
 # Where this machine's glibc is newer, micromamba fetches conda-forge's linker for the old one.
 # VESPER_LINKER may name such a C compiler instead.
@@ -9,9 +11,12 @@ source scripts/install.sh
 umask 022
 
 glibc=2.28
-arch=$(uname -m)
-out=$PWD/target/packages
+arch=${1:-$(uname -m)}
+debian_arch=$(sed 's/x86_64/amd64/; s/aarch64/arm64/' <<<"$arch")
+triple=$arch-unknown-linux-gnu
+out=$PWD/target/packages/$arch
 work=$PWD/target/packaging
+built=$work/cargo/$triple/release
 
 fail() {
     printf 'error: %s\nhelp: %s\n' "$1" "$2" >&2
@@ -24,8 +29,9 @@ is_newer() { [[ $(printf '%s\n' "$1" $glibc | sort -V | tail -n 1) != "$glibc" ]
 # Sets `linker`, and adds to `flags`.
 find_linker() {
     linker=${VESPER_LINKER:-cc}
-    [[ -z ${VESPER_LINKER:-} ]] && is_newer "$(getconf GNU_LIBC_VERSION | cut -d ' ' -f 2)" || return 0
-    local tools=$PWD/target/glibc-$glibc platform=linux-${arch/x86_/}
+    [[ -z ${VESPER_LINKER:-} ]] || return 0
+    [[ $arch != "$(uname -m)" ]] || is_newer "$(getconf GNU_LIBC_VERSION | cut -d ' ' -f 2)" || return 0
+    local tools=$PWD/target/glibc-$glibc-$arch platform=linux-${arch/x86_/}
     linker=$tools/bin/$arch-conda-linux-gnu-gcc
     if [[ ! -x $linker ]]; then
         command -v micromamba >/dev/null ||
@@ -39,21 +45,22 @@ find_linker() {
 
 # A prefix with libotf2's archive and nothing else, so that no other library of this machine is found.
 find_otf2() {
-    local name
     [[ -z ${OTF2_PREFIX:-} ]] || return 0
-    name=$(pkg-config --libs-only-l otf2 | cut -d ' ' -f 1)
-    install -D -p -m 644 "$(cc -print-file-name="lib${name#-l}.a")" "$work/otf2/lib/libotf2.a"
-    export OTF2_PREFIX=$work/otf2
+    export OTF2_PREFIX=$work/otf2-$arch
+    [[ ! -e $OTF2_PREFIX/lib/libotf2.a ]] || return 0
+    unpack_debian bookworm "$debian_arch" "$OTF2_PREFIX" libopen-trace-format2-dev
+    install -D -p -m 644 "$OTF2_PREFIX"/usr/lib/*/libopen-trace-format2.a "$OTF2_PREFIX/lib/libotf2.a"
 }
 
 build() {
-    local triple=$arch-unknown-linux-gnu variable
+    local variable
     variable=CARGO_TARGET_$(tr a-z- A-Z_ <<<"$triple")_LINKER
     flags=("--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo" "--remap-path-prefix=$PWD=.")
     find_linker
     find_otf2
     env "$variable=$linker" CARGO_ENCODED_RUSTFLAGS="$(IFS=$'\x1f' && echo "${flags[*]}")" \
-        CARGO_PROFILE_RELEASE_STRIP=true cargo build --release --locked --target-dir "$work/cargo"
+        CARGO_PROFILE_RELEASE_STRIP=true \
+        cargo build --release --locked --target "$triple" --target-dir "$work/cargo"
 }
 
 # check FILE: it asks for no library but glibc and libgcc, and for nothing new of them.
@@ -69,7 +76,7 @@ check() {
 
 # lay_out PREFIX
 lay_out() {
-    packaging/install.sh "$work/cargo/release/vesper" "$1"
+    packaging/install.sh "$built/vesper" "$1"
     python3 packaging/notices.py >"$1/share/doc/vesper/THIRD-PARTY"
 }
 
@@ -88,7 +95,7 @@ make_wheel() {
     "$tools/maturin" pep517 write-dist-info --metadata-directory "$root" >/dev/null
     sed -i "s/^Tag: .*/Tag: py3-none-manylinux_${glibc/./_}_$arch/" "$root/$name.dist-info/WHEEL"
     python3 packaging/notices.py >"$root/$name.dist-info/THIRD-PARTY"
-    install -D "$work/cargo/release/vesper" "$root/$name.data/scripts/vesper"
+    install -D "$built/vesper" "$root/$name.data/scripts/vesper"
     install -D -m 644 -t "$root/$name.data/data/include" agents/cuda/include/*
     install -D -m 644 -t "$root/vesper_profiler" python/vesper_profiler/{*.py,py.typed}
     "$tools/wheel" pack "$root" -d "$out"
@@ -102,25 +109,26 @@ make_deb() {
     ln -s copyright "$root/usr/share/doc/vesper/LICENSE"
     mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
     mkdir "$root/DEBIAN"
-    sed -e "s/@VERSION@/$version/; s/@ARCH@/$(sed 's/x86_64/amd64/; s/aarch64/arm64/' <<<"$arch")/" \
+    sed -e "s/@VERSION@/$version/; s/@ARCH@/$debian_arch/" \
         -e "s/@SIZE@/$(du -sk "$root/usr" | cut -f 1)/" packaging/control >"$root/DEBIAN/control"
     dpkg-deb --root-owner-group -Zxz --build "$root" "$out"
 }
 
 make_rpm() {
     lay_out "$work/root/rpm"
-    rpmbuild --quiet -bb packaging/vesper.spec --define "_topdir $work/root/rpmbuild" \
+    rpmbuild --quiet --target "$arch" -bb packaging/vesper.spec --define "_topdir $work/root/rpmbuild" \
         --define "_rpmdir $out" --define "laid_out $work/root/rpm" --define "vesper_version $version"
 }
 
 install_build_tools
+rustup -q target add "$triple"
 install_packages binutils python3 python3-venv rpm
 version=$(cargo pkgid | sed 's/.*[#@]//')
 rm -rf "$out" "$work/root"
 mkdir -p "$out" "$work/root"
 build
-check "$work/cargo/release/vesper"
-find "$work/cargo/release/build" -path '*/agent/lib*_agent.so' | grep . | while read -r agent; do
+check "$built/vesper"
+find "$built/build" -path "*/agent/$triple/*.so" -not -path '*/deps/*' | grep . | while read -r agent; do
     check "$agent"
 done
 make_tarball

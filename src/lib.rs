@@ -31,6 +31,7 @@ mod spool;
 mod symbols;
 #[cfg(test)]
 mod testing;
+mod thread_pool;
 mod topology;
 mod trace;
 

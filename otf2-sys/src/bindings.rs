@@ -305,6 +305,47 @@ pub struct OTF2_MemoryCallbacks {
     pub otf2_allocate: OTF2_MemoryAllocate,
     pub otf2_free_all: OTF2_MemoryFreeAll,
 }
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct OTF2_LockObject {
+    _unused: [u8; 0],
+}
+pub type OTF2_Lock = *mut OTF2_LockObject;
+pub type OTF2_Locking_Create = ::std::option::Option<
+    unsafe extern "C" fn(
+        userData: *mut ::std::os::raw::c_void,
+        lock: *mut OTF2_Lock,
+    ) -> OTF2_CallbackCode,
+>;
+pub type OTF2_Locking_Destroy = ::std::option::Option<
+    unsafe extern "C" fn(
+        userData: *mut ::std::os::raw::c_void,
+        lock: OTF2_Lock,
+    ) -> OTF2_CallbackCode,
+>;
+pub type OTF2_Locking_Lock = ::std::option::Option<
+    unsafe extern "C" fn(
+        userData: *mut ::std::os::raw::c_void,
+        lock: OTF2_Lock,
+    ) -> OTF2_CallbackCode,
+>;
+pub type OTF2_Locking_Unlock = ::std::option::Option<
+    unsafe extern "C" fn(
+        userData: *mut ::std::os::raw::c_void,
+        lock: OTF2_Lock,
+    ) -> OTF2_CallbackCode,
+>;
+pub type OTF2_Locking_Release =
+    ::std::option::Option<unsafe extern "C" fn(userData: *mut ::std::os::raw::c_void)>;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct OTF2_LockingCallbacks {
+    pub otf2_release: OTF2_Locking_Release,
+    pub otf2_create: OTF2_Locking_Create,
+    pub otf2_destroy: OTF2_Locking_Destroy,
+    pub otf2_lock: OTF2_Locking_Lock,
+    pub otf2_unlock: OTF2_Locking_Unlock,
+}
 pub type OTF2_SystemTreeDomain = u8;
 pub const OTF2_SYSTEM_TREE_DOMAIN_MACHINE: OTF2_SystemTreeDomain_enum = 0;
 pub const OTF2_SYSTEM_TREE_DOMAIN_SHARED_MEMORY: OTF2_SystemTreeDomain_enum = 1;
@@ -1827,6 +1868,11 @@ unsafe extern "C" {
         memoryData: *mut ::std::os::raw::c_void,
     ) -> OTF2_ErrorCode;
     pub fn OTF2_Archive_SetSerialCollectiveCallbacks(archive: *mut OTF2_Archive) -> OTF2_ErrorCode;
+    pub fn OTF2_Archive_SetLockingCallbacks(
+        archive: *mut OTF2_Archive,
+        lockingCallbacks: *const OTF2_LockingCallbacks,
+        lockingData: *mut ::std::os::raw::c_void,
+    ) -> OTF2_ErrorCode;
     pub fn OTF2_Archive_SetProperty(
         archive: *mut OTF2_Archive,
         name: *const ::std::os::raw::c_char,

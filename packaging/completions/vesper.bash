@@ -43,6 +43,9 @@ _vesper() {
             vesper,topology)
                 cmd="vesper__subcmd__topology"
                 ;;
+            vesper__subcmd__ctl,live)
+                cmd="vesper__subcmd__ctl__subcmd__live"
+                ;;
             vesper__subcmd__ctl,mark)
                 cmd="vesper__subcmd__ctl__subcmd__mark"
                 ;;
@@ -76,8 +79,22 @@ _vesper() {
             return 0
             ;;
         vesper__subcmd__ctl)
-            opts="-h --help start stop mark snapshot"
+            opts="-h --help start stop mark snapshot live"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        vesper__subcmd__ctl__subcmd__live)
+            opts="-h --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
@@ -154,7 +171,7 @@ _vesper() {
             return 0
             ;;
         vesper__subcmd__doctor)
-            opts="-o -p -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -h --output --output-trace --force --no-convert --max-size --overhead --pid --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-graphs --cuda-memory --cuda-pc-sampling --no-cupti-hooks --capture-range --capture-profiler-api --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --help"
+            opts="-o -p -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -h --self-test --output --output-trace --force --no-convert --max-size --overhead --pid --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --live --keep-last --snapshot-on --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --health --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-graphs --cuda-memory --cuda-pc-sampling --no-cupti-hooks --capture-range --capture-profiler-api --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -229,6 +246,14 @@ _vesper() {
                     return 0
                     ;;
                 --duration)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --keep-last)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --snapshot-on)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -313,6 +338,10 @@ _vesper() {
                     return 0
                     ;;
                 -t)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --health)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -510,7 +539,7 @@ _vesper() {
             return 0
             ;;
         vesper__subcmd__job)
-            opts="-o -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -p -h --output --output-trace --force --no-convert --max-size --overhead --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-graphs --cuda-memory --cuda-pc-sampling --no-cupti-hooks --capture-range --capture-profiler-api --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --ranks --require --scratch --whole-node --per-node --until-file --pid --help"
+            opts="-o -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -p -h --output --output-trace --force --no-convert --max-size --overhead --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --keep-last --snapshot-on --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --health --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-graphs --cuda-memory --cuda-pc-sampling --no-cupti-hooks --capture-range --capture-profiler-api --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --ranks --require --scratch --whole-node --per-node --until-file --pid --live --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -577,6 +606,14 @@ _vesper() {
                     return 0
                     ;;
                 --duration)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --keep-last)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --snapshot-on)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -661,6 +698,10 @@ _vesper() {
                     return 0
                     ;;
                 -t)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --health)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -797,7 +838,7 @@ _vesper() {
                     return 0
                     ;;
                 --require)
-                    COMPREPLY=($(compgen -W "cpu nec cuda mpi tracepoints block-io sensors energy" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "cpu nec cuda mpi tracepoints block-io sensors energy health plugins" -- "${cur}"))
                     return 0
                     ;;
                 --scratch)
@@ -846,7 +887,7 @@ _vesper() {
             return 0
             ;;
         vesper__subcmd__record)
-            opts="-o -p -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -h --output --output-trace --force --no-convert --max-size --overhead --pid --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-graphs --cuda-memory --cuda-pc-sampling --no-cupti-hooks --capture-range --capture-profiler-api --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --help"
+            opts="-o -p -a -A -k -m -u -U -q -v -e -F -c -g -s -E -t -S -X -i -x -I -h --output --output-trace --force --no-convert --max-size --overhead --pid --all-cpus --all-cpus-sampling --clockid --dwarf --mmap-pages --drop-root --as-user --quiet --verbose --dump-config --list-events --list-tracepoints --list-clockids --delay --start-paused --start-on-file --window --duration --live --keep-last --snapshot-on --event --frequency --count --call-graph --unwind --stack-size --off-cpu --syscall --posix-io --follow --cgroup --instruction-sampling --no-instruction-sampling --process-recording --no-process-recording --kernel --no-kernel --python --no-python --metric-event --standard-metrics --metric-frequency --metric-leader --metric-count --userspace-metric-event --userspace-readout-interval --tracepoint --block-io --sensors --x86-energy --health --readout-interval --sensors-read-interval --nec-readout-interval --nec-check-interval --nec-metric-interval --nec-counters-only --cuda-readout-interval --cuda-counters --cuda-metric-set --cuda-metric --list-cuda-metrics --cuda-api --cuda-graphs --cuda-memory --cuda-pc-sampling --no-cupti-hooks --capture-range --capture-profiler-api --cuda-sm --cuda-sm-interval --cuda-sm-kernel --cuda-tpc-mask --cuda-tpcs --mpi --job --rank-env --accel --x86-adapt-knob --list-knobs --perf-readout-interval --tracepoint-read-interval --block-io-read-interval --posix-io-read-interval --ringbuf-read-interval --ringbuf-size --socket --ld-library-path --disassemble --no-disassemble --no-ip --nec --cuda --openmp --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -921,6 +962,14 @@ _vesper() {
                     return 0
                     ;;
                 --duration)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --keep-last)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --snapshot-on)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1005,6 +1054,10 @@ _vesper() {
                     return 0
                     ;;
                 -t)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --health)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -29,7 +29,7 @@ complete -c vesper -n "__fish_vesper_needs_command" -s V -l version -d 'Print ve
 complete -c vesper -n "__fish_vesper_needs_command" -f -a "record" -d 'Record a command, a running process or the whole machine (the default)'
 complete -c vesper -n "__fish_vesper_needs_command" -f -a "report" -d 'Show where the time went, as text, as JSON or as an HTML page with a timeline'
 complete -c vesper -n "__fish_vesper_needs_command" -f -a "export" -d 'Convert a trace for Perfetto, the Firefox Profiler, pprof, pandas and others'
-complete -c vesper -n "__fish_vesper_needs_command" -f -a "ctl" -d 'Start, pause or mark a running recording, or take a snapshot of it'
+complete -c vesper -n "__fish_vesper_needs_command" -f -a "ctl" -d 'Watch, start, pause or mark a running recording, or take a snapshot of it'
 complete -c vesper -n "__fish_vesper_needs_command" -f -a "job" -d 'Record a parallel job: run it on every rank, and get one trace of all ranks'
 complete -c vesper -n "__fish_vesper_needs_command" -f -a "merge" -d 'Merge several traces, or the parts that a job\'s ranks left, into one trace'
 complete -c vesper -n "__fish_vesper_needs_command" -f -a "recover" -d 'Write the trace of a recording that was killed, or that ran with --no-convert'
@@ -53,6 +53,8 @@ complete -c vesper -n "__fish_vesper_using_subcommand record" -l delay -d 'Start
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l start-on-file -d 'Start recording when this file appears, and pause when it is removed' -r -F
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l window -d 'Record for the time ON in every PERIOD, like 10s/10min. The windows follow the wall clock, so all nodes record together' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l duration -d 'Stop recording this long after it first starts. COMMAND keeps running' -r
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l keep-last -d 'Keep only the last TIME or SIZE of the recording, like 10min or 500M' -r
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l snapshot-on -d 'Take a snapshot on: failure, gpu-idle=TIME, ve-idle=TIME, no-progress=TIME or no-output=TIME; may be repeated' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -s e -l event -d 'The event that triggers samples [default: cycles, else cpu-clock]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -s F -l frequency -d 'Samples per second [default: 997]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -s c -l count -d 'Take a sample every COUNT events; for cpu-clock, every COUNT nanoseconds' -r
@@ -72,7 +74,8 @@ complete -c vesper -n "__fish_vesper_using_subcommand record" -l metric-count -d
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l userspace-metric-event -d 'Count this event outside the group, and read it on a timer; may be repeated' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l userspace-readout-interval -d 'How often the events of --userspace-metric-event are read' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -s t -l tracepoint -d 'Record a tracepoint on every CPU: GROUP:NAME or GROUP/NAME, with * and ?; may be repeated' -r
-complete -c vesper -n "__fish_vesper_using_subcommand record" -s i -l readout-interval -d 'How often sensors and energy are read' -r
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l health -d 'Record CPU frequency and throttling, memory, pressure, NUMA, InfiniBand and network traffic, and with --cuda each GPU\'s throttling, errors and NVLink traffic [default: every 1s]' -r
+complete -c vesper -n "__fish_vesper_using_subcommand record" -s i -l readout-interval -d 'How often sensors, energy and synchronous metric plugins are read' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l sensors-read-interval -d 'How often sensors are read [default: the readout interval]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l nec-readout-interval -d 'How often each VE thread is sampled' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l nec-check-interval -d 'How often to look for new VE threads [default: the readout interval]' -r
@@ -123,6 +126,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand record" -l list-events -d 
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l list-tracepoints -d 'List the kernel\'s tracepoints, for -t'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l list-clockids -d 'List the clocks, for -k'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l start-paused -d 'Start paused, and begin recording at `vesper ctl DIR start`'
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l live -d 'Show CPUs, devices, hot functions, processes and findings while recording. Without -o, no trace is kept'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -s g -l call-graph -d 'Record call stacks. As in perf, `--call-graph dwarf` and `--call-graph fp` also choose how they are unwound'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l off-cpu -d 'Record the time that threads spend waiting off a CPU, with the call stack of each wait'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l posix-io -d 'Record each read, write and flush of a file descriptor, with its number of bytes'
@@ -202,16 +206,18 @@ complete -c vesper -n "__fish_vesper_using_subcommand export" -l process -d 'Onl
 complete -c vesper -n "__fish_vesper_using_subcommand export" -l rank -d 'Only these MPI ranks' -r
 complete -c vesper -n "__fish_vesper_using_subcommand export" -l device -d 'Only these devices: cpu, gpu, ve, or names like GPU0 and VE1' -r
 complete -c vesper -n "__fish_vesper_using_subcommand export" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot" -s h -l help -d 'Print help'
-complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot" -a "start" -d 'Start or resume the recording'
-complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot" -a "stop" -d 'Pause the recording. The program keeps running'
-complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot" -a "mark" -d 'Put a named mark into the trace'
-complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot" -a "snapshot" -d 'Write a trace of everything so far, while the recording goes on'
+complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot live" -s h -l help -d 'Print help'
+complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot live" -a "start" -d 'Start or resume the recording'
+complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot live" -a "stop" -d 'Pause the recording. The program keeps running'
+complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot live" -a "mark" -d 'Put a named mark into the trace'
+complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot live" -a "snapshot" -d 'Write a trace of everything so far, while the recording goes on'
+complete -c vesper -n "__fish_vesper_using_subcommand ctl; and not __fish_seen_subcommand_from start stop mark snapshot live" -a "live" -d 'Show CPUs, devices, hot functions, processes and findings, while the recording goes on'
 complete -c vesper -n "__fish_vesper_using_subcommand ctl; and __fish_seen_subcommand_from start" -s h -l help -d 'Print help'
 complete -c vesper -n "__fish_vesper_using_subcommand ctl; and __fish_seen_subcommand_from stop" -s h -l help -d 'Print help'
 complete -c vesper -n "__fish_vesper_using_subcommand ctl; and __fish_seen_subcommand_from mark" -s h -l help -d 'Print help'
 complete -c vesper -n "__fish_vesper_using_subcommand ctl; and __fish_seen_subcommand_from snapshot" -s o -l output -d 'The directory for the snapshot [default: DIR/snapshot-N]' -r -F
 complete -c vesper -n "__fish_vesper_using_subcommand ctl; and __fish_seen_subcommand_from snapshot" -s h -l help -d 'Print help'
+complete -c vesper -n "__fish_vesper_using_subcommand ctl; and __fish_seen_subcommand_from live" -s h -l help -d 'Print help'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s o -l output-trace -l output -d 'The trace directory; may contain {DATE}, {HOSTNAME} and {ENV=VAR} [default: vesper_trace_{DATE}]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l max-size -d 'Stop recording once the trace has about this size, like 500M. COMMAND keeps running' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l overhead -d 'Choose rates and windows so that recording costs the program about this share of its time, like 1%' -r
@@ -229,6 +235,8 @@ complete -c vesper -n "__fish_vesper_using_subcommand job" -l delay -d 'Start re
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l start-on-file -d 'Start recording when this file appears, and pause when it is removed' -r -F
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l window -d 'Record for the time ON in every PERIOD, like 10s/10min. The windows follow the wall clock, so all nodes record together' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l duration -d 'Stop recording this long after it first starts. COMMAND keeps running' -r
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l keep-last -d 'Keep only the last TIME or SIZE of the recording, like 10min or 500M' -r
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l snapshot-on -d 'Take a snapshot on: failure, gpu-idle=TIME, ve-idle=TIME, no-progress=TIME or no-output=TIME; may be repeated' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s e -l event -d 'The event that triggers samples [default: cycles, else cpu-clock]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s F -l frequency -d 'Samples per second [default: 997]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s c -l count -d 'Take a sample every COUNT events; for cpu-clock, every COUNT nanoseconds' -r
@@ -248,7 +256,8 @@ complete -c vesper -n "__fish_vesper_using_subcommand job" -l metric-count -d 'R
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l userspace-metric-event -d 'Count this event outside the group, and read it on a timer; may be repeated' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l userspace-readout-interval -d 'How often the events of --userspace-metric-event are read' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s t -l tracepoint -d 'Record a tracepoint on every CPU: GROUP:NAME or GROUP/NAME, with * and ?; may be repeated' -r
-complete -c vesper -n "__fish_vesper_using_subcommand job" -s i -l readout-interval -d 'How often sensors and energy are read' -r
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l health -d 'Record CPU frequency and throttling, memory, pressure, NUMA, InfiniBand and network traffic, and with --cuda each GPU\'s throttling, errors and NVLink traffic [default: every 1s]' -r
+complete -c vesper -n "__fish_vesper_using_subcommand job" -s i -l readout-interval -d 'How often sensors, energy and synchronous metric plugins are read' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l sensors-read-interval -d 'How often sensors are read [default: the readout interval]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l nec-readout-interval -d 'How often each VE thread is sampled' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l nec-check-interval -d 'How often to look for new VE threads [default: the readout interval]' -r
@@ -295,7 +304,9 @@ mpi\t''
 tracepoints\t''
 block-io\t''
 sensors\t''
-energy\t''"
+energy\t''
+health\t''
+plugins\t''"
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l scratch -d 'Write the raw data to this node-local directory, and move it to the trace directory at the end' -r -F
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l until-file -d 'With --per-node, end once this file exists' -r -F
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s p -l pid -d 'Attach to a running process and its descendants. With -a or -A, stop when it ends' -r
@@ -342,6 +353,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda -d 'Record th
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l openmp -d 'Trace COMMAND\'s OpenMP regions, barriers and locks, and its Kokkos kernels'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l whole-node -d 'Let node-wide sources cover other jobs\' processes and devices too'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l per-node -d 'Run one recorder on each node, which finds the job\'s processes by itself. COMMAND is optional'
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l live -d 'Show CPUs, devices, hot functions, processes and findings while recording. Without -o, no trace is kept'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c vesper -n "__fish_vesper_using_subcommand merge" -s o -l output -d 'The directory for the merged trace. Without it, a job\'s trace goes into the job\'s directory' -r -F
 complete -c vesper -n "__fish_vesper_using_subcommand merge" -l force -d 'Replace a trace at DIR. Other files there are kept'
@@ -367,6 +379,8 @@ complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l delay -d 'Start
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l start-on-file -d 'Start recording when this file appears, and pause when it is removed' -r -F
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l window -d 'Record for the time ON in every PERIOD, like 10s/10min. The windows follow the wall clock, so all nodes record together' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l duration -d 'Stop recording this long after it first starts. COMMAND keeps running' -r
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l keep-last -d 'Keep only the last TIME or SIZE of the recording, like 10min or 500M' -r
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l snapshot-on -d 'Take a snapshot on: failure, gpu-idle=TIME, ve-idle=TIME, no-progress=TIME or no-output=TIME; may be repeated' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s e -l event -d 'The event that triggers samples [default: cycles, else cpu-clock]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s F -l frequency -d 'Samples per second [default: 997]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s c -l count -d 'Take a sample every COUNT events; for cpu-clock, every COUNT nanoseconds' -r
@@ -386,7 +400,8 @@ complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l metric-count -d
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l userspace-metric-event -d 'Count this event outside the group, and read it on a timer; may be repeated' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l userspace-readout-interval -d 'How often the events of --userspace-metric-event are read' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s t -l tracepoint -d 'Record a tracepoint on every CPU: GROUP:NAME or GROUP/NAME, with * and ?; may be repeated' -r
-complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s i -l readout-interval -d 'How often sensors and energy are read' -r
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l health -d 'Record CPU frequency and throttling, memory, pressure, NUMA, InfiniBand and network traffic, and with --cuda each GPU\'s throttling, errors and NVLink traffic [default: every 1s]' -r
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s i -l readout-interval -d 'How often sensors, energy and synchronous metric plugins are read' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l sensors-read-interval -d 'How often sensors are read [default: the readout interval]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l nec-readout-interval -d 'How often each VE thread is sampled' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l nec-check-interval -d 'How often to look for new VE threads [default: the readout interval]' -r
@@ -425,6 +440,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l ringbuf-read-in
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l ringbuf-size -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l socket -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l ld-library-path -r
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l self-test -d 'Record known loads on this machine\'s devices, compare the figures with their known answers, and write vesper-self-test.txt'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l force -d 'Replace a trace at DIR. Other files there are kept'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l no-convert -d 'Keep the raw data (the spool), and convert it later with `vesper recover` or `vesper merge`'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s a -l all-cpus -d 'Record which thread runs on every CPU of the machine, without samples'
@@ -437,6 +453,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l list-events -d 
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l list-tracepoints -d 'List the kernel\'s tracepoints, for -t'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l list-clockids -d 'List the clocks, for -k'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l start-paused -d 'Start paused, and begin recording at `vesper ctl DIR start`'
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l live -d 'Show CPUs, devices, hot functions, processes and findings while recording. Without -o, no trace is kept'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s g -l call-graph -d 'Record call stacks. As in perf, `--call-graph dwarf` and `--call-graph fp` also choose how they are unwound'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l off-cpu -d 'Record the time that threads spend waiting off a CPU, with the call stack of each wait'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l posix-io -d 'Record each read, write and flush of a file descriptor, with its number of bytes'

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-pub use super::gpu::model::*;
+pub use super::gpu_model::*;
 pub use super::mpi_model::*;
 use crate::schema::{Cost, DeviceKind};
 
@@ -253,6 +253,14 @@ pub struct Imbalance {
     pub imbalance: f64,
     pub max_ns: Option<u64>,
     pub mean_ns: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Gap {
+    pub device: String,
+    pub start_ns: u64,
+    pub ns: u64,
+    pub cpu: Vec<Named>,
 }
 
 #[derive(Serialize)]

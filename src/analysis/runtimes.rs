@@ -32,7 +32,7 @@ const RUNTIMES: [(Runtime, &str, &str); 5] = [
     (Runtime::Nccl, "libnccl", "nccl pnccl"),
     (
         Runtime::Cuda,
-        "libcuda. libcudart libcupti libsanitizer-public libvesper-agent",
+        "libcuda. libcudart",
         "libcudart_ __cudart cudaLaunch cudaMem cudaMalloc cudaFree cudaDevice cudaStream cudaEvent \
          cudaHost cudaGraph cudaThreadSync cuCtxSynchronize cuStreamSynchronize cuEventSynchronize cuMemcpy",
     ),

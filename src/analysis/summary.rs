@@ -26,9 +26,9 @@ use super::runtimes::{Polling, Runtime, Runtimes};
 use super::waits::Waits;
 use super::{
     efficiency, files, findings, function_counters, gpu, lost, mpi, openmp, rank_positions, teams,
-    thread_pool,
 };
 use crate::schema::{Api, TrackKind};
+use crate::thread_pool;
 use crate::trace::read::{Location, SamplingEvent, Selection, Stacks};
 
 struct Accumulator<'s, 't> {

@@ -6,11 +6,13 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::model::Wait;
-use super::runtimes::{Runtime, Runtimes};
+use super::runtimes::{Runtime, Runtimes, starts_with_any};
 use crate::schema::AttributeName;
 use crate::schema::names::{BLOCKED, CUT_STACK, INFERRED_CALLERS, PYTHON_PREFIX};
 use crate::trace::read::{Frame, Span, Stacks, Trace};
 
+/// How the names of the binaries start that lie between a call of CUDA and the agent.
+const TOOLS: &str = "libcupti libsanitizer-public libvesper-agent";
 const MOST_CALLERS: usize = 4;
 /// The call of a wait that has only Python frames.
 const UNKNOWN_CALL: &str = "[unknown]";
@@ -85,7 +87,7 @@ impl<'t> Place<'t> {
     pub fn of(stacks: &Stacks<'t>, runtimes: &Runtimes, stack: u32) -> Option<Self> {
         let (frames, inferred) = frames_of(stacks, stack);
         // The call is the one by which the program entered a runtime or the C library.
-        let inside = count_foreign(runtimes, &frames);
+        let inside = count_foreign(stacks.trace, runtimes, &frames);
         let is_in_program = inside < frames.len();
         let first_caller = if is_in_program { inside.max(1) } else { 1 };
         let (call, callers) =
@@ -104,7 +106,7 @@ impl<'t> Place<'t> {
         stack: u32,
     ) -> Self {
         let (frames, inferred) = frames_of(stacks, stack);
-        let callers = &frames[count_foreign(runtimes, &frames)..];
+        let callers = &frames[count_foreign(stacks.trace, runtimes, &frames)..];
         let is_in_program = !callers.is_empty();
         Self { inferred, is_in_program, ..Self::with_callers(stacks.trace, call, callers) }
     }
@@ -133,9 +135,12 @@ fn frames_of(stacks: &Stacks<'_>, stack: u32) -> (Vec<Frame>, bool) {
     (frames, inferred)
 }
 
-/// How many of the innermost frames are the system's or a runtime's.
-fn count_foreign(runtimes: &Runtimes, frames: &[Frame]) -> usize {
-    let is_foreign =
-        |region| runtimes.is_system(region) || runtimes.of_region(region) != Runtime::Compute;
+/// How many of the innermost frames are the system's, a runtime's or a tool's.
+fn count_foreign(trace: &Trace, runtimes: &Runtimes, frames: &[Frame]) -> usize {
+    let is_foreign = |region| {
+        runtimes.is_system(region)
+            || runtimes.of_region(region) != Runtime::Compute
+            || starts_with_any(trace.region(region).binary(), TOOLS)
+    };
     frames.iter().take_while(|frame| is_foreign(frame.region)).count()
 }

@@ -31,9 +31,11 @@ pub const EXAMPLES: &[Entry] = &[
     ("ctl stop", "vesper ctl trace stop", "Pause it again."),
     ("ctl mark", "vesper ctl trace mark 'step 100'", "Put a named mark on the timeline."),
     ("ctl snapshot", "vesper ctl trace snapshot", "See where a job hangs, in trace/snapshot-1."),
+    ("ctl live", "vesper ctl trace live", "Watch a recording or a job while it runs."),
     ("recover", "vesper recover trace", "Make the trace after SIGKILL, or after --no-convert."),
     ("topology", "vesper topology --json", "Print the CPUs, VEs and GPUs as JSON."),
     ("vesper doctor", "vesper doctor", "Check what you can record here."),
+    ("doctor", "vesper doctor --self-test", "Check the figures against known answers."),
     ("doctor", "srun vesper doctor -g --cuda -- ./app", "Check one recording on a compute node."),
 ];
 

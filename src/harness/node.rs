@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::hint::black_box;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use indicatif::ProgressBar;
@@ -18,6 +19,7 @@ use crate::event::{Definition, Pid, Run};
 use crate::source::cpu::replay::{Replay, sample_own_thread};
 use crate::source::cpu::{Config, Follow, Rate, Sampling, Scope};
 use crate::source::perf::{Format, NamedEvent, ROUND};
+use crate::spool::flight::Keep;
 use crate::spool::{self, Reader, Sink, Spool};
 use crate::symbols::{DebugInfo, Resolver};
 use crate::{clock, trace};
@@ -37,18 +39,32 @@ pub struct Figures {
     samples: u64,
     recording: f64,
     conversion: f64,
+    /// The seconds that passed meanwhile.
+    recording_wall: f64,
+    conversion_wall: f64,
+    spool_bytes: u64,
 }
 
 /// Records `seconds` of a node on which each CPU runs a thread, into `directory`.
-pub fn replay(cpus: u32, seconds: f64, stacks: bool, directory: &Path) -> Result<Figures> {
+/// With `keep_last`, it is a flight recorder that keeps so many seconds.
+pub fn replay(
+    (cpus, seconds): (u32, f64),
+    stacks: bool,
+    keep_last: Option<f64>,
+    directory: &Path,
+) -> Result<Figures> {
     let (config, (spool, mut sink)) = (config(stacks), Spool::new());
     let (format, records) = sample_varied_work(&config, &mut sink)?;
     let samples = samples_in(format, &records)?;
 
     std::fs::create_dir_all(directory)?;
-    let file = File::create_new(directory.join(spool::FILE_NAME))?;
+    let path = directory.join(spool::FILE_NAME);
+    let file = File::create_new(&path)?;
     let before = cpu_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID);
-    let writer = spool.write_to(file.try_clone()?)?;
+    let writer = match keep_last.map(|seconds| Keep::Time(Duration::from_secs_f64(seconds))) {
+        Some(keep) => spool.keep_in((file.try_clone()?, &path), keep),
+        None => spool.write_to(file.try_clone()?),
+    }?;
     let (resolver, resolver_thread) = Resolver::start(sink.sibling(), DebugInfo::Local)?;
     let pid = Pid(std::process::id());
     sink.define(Definition::Run(Run { start: Time::now(), ..Run::default() }));
@@ -57,13 +73,16 @@ pub fn replay(cpus: u32, seconds: f64, stacks: bool, directory: &Path) -> Result
 
     let mut node = Node::new(pid, cpus, samples);
     let (end, mut filling) = (node.now.shifted((seconds * 1e9) as i64), 0.0);
+    let mut draining = Duration::ZERO;
     while node.now < end {
         // Filling the rings is the kernel's work.
         filling -= cpu_seconds(ClockId::CLOCK_THREAD_CPUTIME_ID);
         node.run_until(node.now.shifted(clock::nanoseconds(ROUND) as i64));
         filling += cpu_seconds(ClockId::CLOCK_THREAD_CPUTIME_ID);
         let horizon = if node.now < end { node.now.shifted(-5_000_000) } else { Time(u64::MAX) };
+        let start = Instant::now();
         replay.drain(node.rings.iter().map(|ring| [ring.as_slice(), &[]]), horizon, &mut sink);
+        draining += start.elapsed();
         node.rings.iter_mut().for_each(Vec::clear);
     }
     replay.finish(&mut sink);
@@ -74,12 +93,22 @@ pub fn replay(cpus: u32, seconds: f64, stacks: bool, directory: &Path) -> Result
     let (made, recorded) = (node.made, cpu_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID));
     drop(node);
 
-    let converting = cpu_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID);
+    let (converting, start) = (cpu_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID), Instant::now());
     let totals = trace::convert(Reader::new(&file)?, directory, &ProgressBar::hidden())?;
     let conversion = cpu_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID) - converting;
     let samples = totals.samples.values().sum();
-    ensure!(samples == made && totals.lost_records() == 0, "{samples} of {made} samples arrived");
-    Ok(Figures { samples, recording: recorded - before - filling, conversion })
+    ensure!(
+        (samples == made || keep_last.is_some()) && totals.lost_records() == 0,
+        "{samples} of {made} samples arrived"
+    );
+    Ok(Figures {
+        samples,
+        recording: recorded - before - filling,
+        conversion,
+        recording_wall: draining.as_secs_f64(),
+        conversion_wall: start.elapsed().as_secs_f64(),
+        spool_bytes: file.metadata()?.len(),
+    })
 }
 
 fn config(stacks: bool) -> Config {
@@ -167,7 +196,7 @@ fn varied_work() {
 }
 
 fn cpu_seconds(clock: ClockId) -> f64 {
-    clock_gettime(clock).map_or(0.0, |time| std::time::Duration::from(time).as_secs_f64())
+    clock_gettime(clock).map_or(0.0, |time| Duration::from(time).as_secs_f64())
 }
 
 #[cfg(test)]
@@ -202,10 +231,49 @@ mod tests {
     }
 
     #[test]
+    fn several_threads_give_the_stacks_that_one_gives() {
+        if crate::thread_pool::threads() == 1 {
+            return eprintln!("SKIPPED: it needs two CPUs");
+        }
+        let (config, (spool, mut sink)) = (config(true), Spool::new());
+        let (format, records) = sample_varied_work(&config, &mut sink).unwrap();
+        let (pid, file) = (Pid(std::process::id()), tempfile::tempfile().unwrap());
+        let writer = spool.write_to(file.try_clone().unwrap()).unwrap();
+        let config = Config { scope: Scope::Process(pid), ..config };
+        let mut replay =
+            Replay::new(&config, (format, 8), Resolver::discarding(), &mut sink).unwrap();
+        let mut node = Node::new(pid, 8, samples_in(format, &records).unwrap());
+        // The first round meets every frame for the first time, and the second repeats it.
+        let [first, second] = [(); 2].map(|()| {
+            node.made = 0;
+            node.run_until(node.now.shifted(200 * PERIOD as i64));
+            let rings = node.rings.iter().map(|ring| [ring.as_slice(), &[]]);
+            replay.drain(rings, Time(u64::MAX), &mut sink);
+            node.rings.iter_mut().for_each(Vec::clear);
+            replay.unwound_ahead
+        });
+        assert!(first == 0 && second > 1400, "{first} and {second} of 1,600");
+        replay.finish(&mut sink);
+        sink.close();
+        writer.join().unwrap().unwrap();
+        let mut stacks = Vec::new();
+        let collect = |events: &mut spool::Events<'_>| {
+            while let Some((_, event)) = events.take() {
+                if let crate::event::Event::Sample { stack, .. } = event {
+                    stacks.push(stack);
+                }
+            }
+            Ok(())
+        };
+        Reader::new(&file).unwrap().events(collect).unwrap();
+        assert!(stacks.len() == 3200 && stacks[..1600] == stacks[1600..]);
+    }
+
+    #[test]
     fn every_sample_of_256_cpus_reaches_the_trace() {
         for (cpus, stacks) in [(256, false), (16, true)] {
             let directory = tempfile::tempdir().unwrap();
-            let figures = replay(cpus, 0.2, stacks, directory.path()).unwrap();
+            let figures = replay((cpus, 0.2), stacks, None, directory.path()).unwrap();
             assert!((199..=200).contains(&(figures.samples / u64::from(cpus))));
         }
     }

@@ -112,7 +112,8 @@ fn heights(panes: &[Pane], mut room: usize) -> Vec<usize> {
         room.checked_sub(least).map_or(0, |left| std::mem::replace(&mut room, left) - left)
     };
     let mut heights = Vec::from_iter(panes.iter().map(Pane::rows).map(least));
-    for _ in 0..room {
+    let most_turns = room;
+    for _ in 0..most_turns {
         for (height, (above, rows)) in heights.iter_mut().zip(panes.iter().map(Pane::rows)) {
             if room > 0 && (1..above + rows).contains(height) {
                 (*height, room) = (*height + 1, room - 1);

@@ -16,6 +16,8 @@ use crate::schema::MetricName::{self, *};
 
 /// With more CPUs than this, each gets one cell in place of a bar.
 const MOST_BARS: usize = 16;
+/// So many fit 80 columns.
+const BARS_IN_ROW: usize = 4;
 const SHOWN_NOTICES: usize = 3;
 /// A smaller share of the time is not worth a word.
 const NOTABLE_SHARE: f64 = 0.01;
@@ -93,15 +95,16 @@ impl Shown {
         for (name, host) in hosts {
             let name = if hosts.len() > 1 { format!("{name}: ") } else { String::new() };
             let cpus = host.cpus.iter().map(|(cpu, &share)| (cpu, share.min(1.0)));
-            let map = if host.cpus.len() <= MOST_BARS && hosts.len() == 1 {
+            lines.push((Color::Reset, name + &host_summary(host)));
+            if host.cpus.len() <= MOST_BARS && hosts.len() == 1 {
                 let bar = |(cpu, share)| {
-                    format!("{cpu:02} {} {:·>4}", text::bar(share, 10), percent(share))
+                    format!("{cpu:02} {} {:>4}", text::bar(share, 8), percent(share))
                 };
-                Vec::from_iter(cpus.map(bar)).join("   ")
+                let bars = Vec::from_iter(cpus.map(bar));
+                lines.extend(bars.chunks(BARS_IN_ROW).map(|row| (Color::Green, row.join("   "))));
             } else {
-                cpus.map(|(_, share)| text::level(share)).collect()
-            };
-            lines.extend([(Color::Reset, name + &host_summary(host)), (Color::Green, map)]);
+                lines.push((Color::Green, cpus.map(|(_, share)| text::level(share)).collect()));
+            }
         }
         let whose =
             if hosts.values().all(|host| host.is_whole) { "" } else { ": the recorded threads" };

@@ -167,7 +167,9 @@ pub const SOURCES: [Source; 10] = [
 /// if a required source cannot run.
 pub fn prepare(sources: &[Source], config: &Config, setup: &mut Setup) -> Result<Vec<String>> {
     let identity_reader = IdentityReader::start(config.rank_variable.clone(), setup);
-    annotations::prepare(config.user, setup);
+    if config.with_cpu {
+        annotations::prepare(config.user, setup);
+    }
     let helpers = setup.workers.len();
     config.overhead.inspect(|budget| setup.sink.property(ArchiveProperty::Budget, budget));
     for Source(name, _, prepare) in sources.iter().filter(|source| config.has(source.0)) {

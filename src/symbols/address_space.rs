@@ -58,6 +58,23 @@ impl Mapping {
     }
 }
 
+/// A mapping of a file that has had samples, in a form that other threads can read.
+pub struct ModuleRange {
+    start: u64,
+    end: u64,
+    offset: u64,
+    module: ModuleId,
+}
+
+impl ModuleRange {
+    /// The module that holds `address`, and the offset in its file. `ranges` are sorted.
+    #[inline]
+    pub(super) fn find(ranges: &[Self], address: u64) -> Option<(ModuleId, u64)> {
+        let range = ranges.get(ranges.partition_point(|range| range.end <= address))?;
+        Some((range.module, address.checked_sub(range.start)?.wrapping_add(range.offset)))
+    }
+}
+
 /// All the code of one process.
 #[derive(Clone, Default)]
 pub struct Program {
@@ -169,6 +186,20 @@ impl AddressSpace {
             mapping.gone_by = is_gone.then(|| mapping.gone_by.unwrap_or(now));
             mapping.gone_by.is_none_or(|gone_by| gone_by > time)
         });
+    }
+
+    /// Generated code is left out, since its frames change with time.
+    pub fn module_ranges(&self) -> Vec<ModuleRange> {
+        let range = |mapping @ &Mapping { start, end, offset, .. }: &Mapping| {
+            let module = *mapping.module.get().filter(|_| !mapping.is_generated())?;
+            Some(ModuleRange { start, end, offset, module })
+        };
+        self.mappings.iter().filter_map(range).collect()
+    }
+
+    /// Whether nothing was mapped or unmapped since `clone` was made of this.
+    pub fn is_unchanged_since(&self, clone: &Self) -> bool {
+        Rc::ptr_eq(&self.mappings, &clone.mappings)
     }
 
     pub(super) fn mappings(&self) -> &[Mapping] {

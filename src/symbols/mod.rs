@@ -35,7 +35,7 @@ mod stacks;
 mod symbol_table;
 mod unwind;
 
-pub use address_space::{AddressSpace, Program};
+pub use address_space::{AddressSpace, ModuleRange, Program};
 pub use binary_info::BinaryInfo;
 pub use debug_file::DebugInfo;
 pub use demangle::demangle;
@@ -47,4 +47,6 @@ pub use maps_check::MapsCheck;
 pub use python::{PythonFrame, PythonNames, PythonRuntime, PythonStack, is_python_file};
 pub use resolver::Resolver;
 pub use stacks::Stacks;
-pub use unwind::{CAN_UNWIND, Callers, LiveMemory, Origin, Truncation, UNWIND_REGISTERS, Unwinder};
+pub use unwind::{
+    CAN_UNWIND, Callers, KnownCode, LiveMemory, Origin, Truncation, UNWIND_REGISTERS, Unwinder,
+};

@@ -64,6 +64,10 @@ impl Stacks {
         &self.resolver
     }
 
+    pub(super) fn known_frames(&self) -> &FxHashMap<(ModuleId, u64), FrameId> {
+        &self.frames
+    }
+
     /// Ignores files whose `e_machine` differs from this.
     pub fn only_for_machine(self, machine: u16) -> Self {
         Self { machine: Some(machine), ..self }

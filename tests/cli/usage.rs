@@ -74,7 +74,7 @@ fn check_help(sandbox: &Sandbox, words: &str) -> usize {
 
 #[test]
 fn each_help_opens_with_examples() {
-    assert_eq!(check_help(&Sandbox::new(), ""), 14);
+    assert_eq!(check_help(&Sandbox::new(), ""), 15);
 }
 
 #[test]

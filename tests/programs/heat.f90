@@ -1,9 +1,12 @@
 ! Relaxes a rod in a parallel loop of a module procedure, for a second of CPU time.
 module rod
-   implicit none
+   use, intrinsic :: iso_fortran_env, only: real64
+   implicit none (type, external)
+   private
+   public :: relax
 contains
    subroutine relax(heat)
-      real(8), intent(inout) :: heat(:)
+      real(real64), intent(inout) :: heat(:)
       integer :: i
       !$omp parallel do
       do i = 1, size(heat)
@@ -13,10 +16,11 @@ contains
 end module rod
 
 program heat
+   use, intrinsic :: iso_fortran_env, only: real64
    use rod, only: relax
-   implicit none
-   real(8), allocatable :: cells(:)
-   real(8) :: seconds
+   implicit none (type, external)
+   real(real64), allocatable :: cells(:)
+   real(real64) :: seconds
    allocate (cells(400000), source=1d0)
    seconds = 0
    do while (seconds < 1)

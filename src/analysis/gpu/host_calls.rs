@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::memory::{self, Change};
-use super::model::{Callers, MemoryUse, NcclCalls, Synchronisation};
 use super::nccl::{Call, NcclWork};
+use crate::analysis::model::{Callers, MemoryUse, NcclCalls, Synchronisation};
 use crate::analysis::runtimes::Runtimes;
 use crate::analysis::waits::Place;
 use crate::schema::AttributeName::*;

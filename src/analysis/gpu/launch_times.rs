@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::model::Estimate;
+use crate::analysis::model::Estimate;
 
 /// A launch stands in for another if their sizes differ by at most this factor.
 const SIMILAR: f64 = 1.25;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::model::{Callers, Holder, MemoryUse};
+use crate::analysis::model::{Callers, Holder, MemoryUse};
 
 /// An allocation or a free.
 pub struct Change {

@@ -6,7 +6,6 @@ pub mod idle;
 pub mod kernel_names;
 mod launch_times;
 mod memory;
-pub(super) mod model;
 mod nccl;
 mod occupancy;
 mod overview;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::model::NcclCalls;
 use crate::analysis::intervals::{Interval, unite, within};
+use crate::analysis::model::NcclCalls;
 use crate::trace::read::Trace;
 
 /// A process's location group, and the number that calls share with their work.

@@ -1,7 +1,7 @@
 //! How many of a kernel's blocks fit on an SM, by the rules of compute capability 7.0 and later.
 
 use super::launch_times::Shape;
-use super::model::{Limit, Occupancy};
+use crate::analysis::model::{Limit, Occupancy};
 use crate::schema::NodeProperty;
 use crate::trace::read::Node;
 

@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::idle::Gaps;
-use super::model::{Gpu, Kernel};
 use super::work;
 use crate::analysis::imbalance::Workers;
+use crate::analysis::model::{Gpu, Kernel};
 use crate::analysis::pauses::Pauses;
 use crate::analysis::runtimes::Runtimes;
 use crate::schema::TrackKind;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::launch_times::Totals;
-use super::model::RangeTime;
+use crate::analysis::model::RangeTime;
 use crate::trace::read::Trace;
 
 /// `by_path` is by the text that lists the ranges, outermost first.

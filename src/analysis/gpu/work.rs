@@ -10,17 +10,16 @@ use rustc_hash::FxHashMap;
 
 use super::idle::Device;
 use super::launch_times::{Launches, Shape, Totals, estimate_untimed};
-use super::model::{Kernel, Occupancy, RangeTime, Transfer};
 use super::nccl::{Group, NcclWork};
 use super::occupancy::SmLimits;
 use super::{kernel_names, range_times, stream, unwatched};
 use crate::analysis::imbalance::Workers;
 use crate::analysis::intervals::Interval;
-use crate::analysis::model::Class;
+use crate::analysis::model::{Class, Kernel, Occupancy, RangeTime, Transfer};
 use crate::analysis::profile::Sum;
 use crate::analysis::runtimes::{Runtime, Runtimes};
-use crate::analysis::thread_pool;
 use crate::schema::TrackKind;
+use crate::thread_pool;
 use crate::trace::read::{SamplingEvent, Selection, Trace};
 
 #[derive(Default)]
@@ -159,7 +158,8 @@ fn rows(trace: &Trace, regions: BTreeMap<u32, OneRegion>) -> (Vec<Kernel>, Vec<T
             });
         }
     }
-    kernels.sort_by_key(|kernel| Reverse((kernel.estimate.estimated_ns, kernel.launches)));
+    kernels
+        .sort_by_key(|kernel| Reverse((kernel.estimate.estimated_ns, kernel.ns, kernel.launches)));
     copies.sort_by_key(|copy| Reverse(copy.estimate.estimated_ns));
     (kernels, copies)
 }

@@ -64,7 +64,9 @@ impl Attributes {
         let needs_own_period = event.is_some_and(|e| e.name == "task-clock" || !e.measures_time());
         // On whole CPUs, these would slow every switch and system call of the machine.
         let has_probes = config.off_cpu || config.wants_calls();
-        if config.follow == Follow::Auto && !has_probes && !needs_own_period {
+        // And the stacks of all other programs would be copied, and would fill the rings.
+        let copies_stacks = config.wants_stacks() && config.stack_copy().is_some();
+        if config.follow == Follow::Auto && !has_probes && !copies_stacks && !needs_own_period {
             found.try_with(cpus, |attributes| attributes.cpu_wide = true);
         }
         found.format.with_origin = has_probes

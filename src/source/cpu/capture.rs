@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::attributes::Attributes;
 use super::calls::Points;
 use super::extra_events::{self, ExtraEvent, Role};
+use super::parallel_unwinding::Round;
 use super::{Config, Scope};
 use crate::clock::{Clock, Time};
 use crate::event::{Cpu, Period, Pid, Tid};
@@ -42,6 +43,13 @@ pub enum Coverage {
     Inherited,
     /// The same, from one event for each thread, which is opened once the thread is seen.
     EachThread,
+}
+
+/// What gets the records of each drain.
+pub trait Handler {
+    fn begin_round(&mut self, round: &Round<'_, '_>);
+    fn handle(&mut self, sink: &mut Sink, role: Role, record: Record<'_>);
+    fn end_round(&mut self);
 }
 
 /// A ring, and the events that write to it. The first of them owns it.
@@ -290,13 +298,8 @@ impl Capture {
         let _ = self.epoll.wait(&mut [EpollEvent::empty(); 256], timeout);
     }
 
-    /// Empties the rings, and visits the records from before `horizon` in time order.
-    pub fn drain(
-        &mut self,
-        horizon: Time,
-        sink: &mut Sink,
-        mut visit: impl FnMut(&mut Sink, Role, Record<'_>),
-    ) {
+    /// Empties the rings, and hands on the records from before `horizon` in time order.
+    pub fn drain(&mut self, horizon: Time, sink: &mut Sink, handler: &mut impl Handler) {
         let unread = self.channels.iter().map(|channel| channel.ring.lock().ring.unread_len());
         let is_in_place = self.stack_copy.is_some()
             && self.channels.len() > MOST_COPIED.0
@@ -323,14 +326,17 @@ impl Capture {
         });
         let mut inputs: Vec<_> = inputs.collect();
         let (mut born, mut ended) = (Vec::new(), Vec::new());
+        handler.begin_round(&Round { merger: &self.merger, inputs: &inputs, horizon });
         self.merger.release(&mut inputs, horizon, |record| {
             match record.body {
                 Body::Fork { tid, .. } if self.coverage == Coverage::EachThread => born.push(tid),
                 Body::Exit { tid } if self.coverage == Coverage::EachThread => ended.push(tid),
                 _ => {}
             }
-            visit(sink, self.roles.get(&record.event).copied().unwrap_or(Role::Sample), record);
+            let role = self.roles.get(&record.event).copied().unwrap_or(Role::Sample);
+            handler.handle(sink, role, record);
         });
+        handler.end_round();
         rings.into_iter().filter_map(|ring| ring.0).for_each(|mut locked| locked.ring.free());
         for tid in ended {
             // A thread that calls exec takes over the main thread's id, and its ring goes on.

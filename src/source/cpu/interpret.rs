@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::capture::Coverage;
+use super::capture::{Coverage, Handler};
 use super::cost;
 use super::extra_events::Role;
+use super::parallel_unwinding::Round;
 use super::privileged_execs::PrivilegedExecs;
 use super::tasks::{self, Tasks};
 use super::thread_tracers::ThreadTracers;
@@ -52,6 +53,25 @@ pub struct Interpreter {
     throttled: u64,
     start: Time,
     records: cost::Records,
+}
+
+impl Handler for Interpreter {
+    fn begin_round(&mut self, round: &Round<'_, '_>) {
+        if self.config.wants_stacks() && round.is_worth_threads() {
+            let processes = self.tasks.processes.iter();
+            let spaces = processes.map(|(&pid, process)| (pid, process.program.space.clone()));
+            self.walker.unwind_ahead(round, spaces.collect());
+        }
+    }
+
+    #[inline]
+    fn handle(&mut self, sink: &mut Sink, role: Role, record: Record<'_>) {
+        self.interpret(sink, role, record);
+    }
+
+    fn end_round(&mut self) {
+        self.walker.unwound = Default::default();
+    }
 }
 
 impl Interpreter {
@@ -174,7 +194,7 @@ impl Interpreter {
     }
 
     #[inline]
-    pub fn handle(&mut self, sink: &mut Sink, role: Role, record: Record<'_>) {
+    fn interpret(&mut self, sink: &mut Sink, role: Role, record: Record<'_>) {
         let Record { time, pid, tid, cpu, .. } = record;
         if let Body::Lost { count, since } = record.body {
             sink.event(since, Event::SwitchOut { cpu });

@@ -18,6 +18,7 @@ mod hotplug;
 mod interpret;
 mod job_processes;
 mod page_cache;
+mod parallel_unwinding;
 mod privileged_execs;
 mod python;
 #[cfg(any(test, feature = "harness"))]
@@ -119,7 +120,7 @@ fn run(
             capture.set_sampling(sink.schedule().is_recording());
         }
         interpreter.collect_python(sink);
-        capture.drain(horizon, sink, |sink, role, record| interpreter.handle(sink, role, record));
+        capture.drain(horizon, sink, &mut interpreter);
         hotplug.poll(sink, is_last);
         system_time.iter_mut().for_each(|time| time.poll(&interpreter.tasks));
         if is_last {

@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::attributes::Attributes;
-use super::capture::Coverage;
+use super::capture::{Coverage, Handler};
 use super::extra_events::Role;
 use super::interpret::{Interpreter, Samples};
+use super::parallel_unwinding::Round;
 use super::thread_tracers::ThreadTracers;
 use super::walker::Walker;
 use super::{Config, SOURCE};
@@ -20,6 +21,8 @@ pub struct Replay {
     merger: Merger,
     queues: Vec<Queue>,
     interpreter: Interpreter,
+    /// How many stacks were unwound on several threads.
+    pub unwound_ahead: usize,
 }
 
 impl Replay {
@@ -39,7 +42,7 @@ impl Replay {
             Interpreter::new(config.clone(), Coverage::Inherited, Some(samples), walker, tracers);
         interpreter.begin(sink, Time::now(), None);
         let queues = (0..cpus).map(|cpu| Queue::new(Cpu(cpu))).collect();
-        Ok(Self { merger: Merger::new(format, 0), queues, interpreter })
+        Ok(Self { merger: Merger::new(format, 0), queues, interpreter, unwound_ahead: 0 })
     }
 
     /// One drain of rings that hold these bytes, each before and after its wrap.
@@ -50,9 +53,13 @@ impl Replay {
         sink: &mut Sink,
     ) {
         let inputs = self.queues.iter_mut().zip(rings).map(|(queue, fresh)| Input { queue, fresh });
-        self.merger.release(&mut inputs.collect::<Vec<_>>(), horizon, |record| {
+        let mut inputs = Vec::from_iter(inputs);
+        self.interpreter.begin_round(&Round { merger: &self.merger, inputs: &inputs, horizon });
+        self.merger.release(&mut inputs, horizon, |record| {
             self.interpreter.handle(sink, Role::Sample, record)
         });
+        self.unwound_ahead += self.interpreter.walker.unwound.len();
+        self.interpreter.end_round();
         sink.flush_if_due();
     }
 

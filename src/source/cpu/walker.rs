@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
+use rustc_hash::FxHashMap;
 
 use super::blocked::Blocked;
 use super::page_cache::{PageCache, ProcessPages};
+use super::parallel_unwinding::{Round, UnwoundStacks};
 use super::{Config, Unwind};
 use crate::clock::Time;
 use crate::event::{FrameId, Pid, StackId, Tid};
 use crate::schema::{ArchiveProperty, StackCounts};
 use crate::source::perf::Stack;
 use crate::spool::Sink;
-use crate::symbols::{Callers, Origin, Program, Stacks, Truncation, Unwinder};
+use crate::symbols::{AddressSpace, Callers, Origin, Program, Stacks, Truncation, Unwinder};
 
 const HASTE_NANOSECONDS: u64 = 500_000_000;
 const SHORT_PAUSE: Duration = Duration::from_millis(2);
@@ -41,6 +43,7 @@ pub struct Walker {
     unwinder: Unwinder,
     pages: RefCell<PageCache>,
     frames: Vec<FrameId>,
+    pub unwound: UnwoundStacks,
     counts: StackCounts,
     /// The truncated stacks that a longer copy would have taken further.
     too_deep: u64,
@@ -57,12 +60,13 @@ impl Walker {
         let infers_callers = is_auto && config.exceeds_stack_size;
         let unwinder = Unwinder::new(is_auto, infers_callers);
         let limit = if config.exceeds_stack_size { "the stack copy" } else { "--stack-size" };
-        let (pages, frames, counts) = Default::default();
+        let (pages, frames, unwound, counts) = Default::default();
         Self {
             stacks,
             unwinder,
             pages,
             frames,
+            unwound,
             counts,
             too_deep: 0,
             last_miss: None,
@@ -76,6 +80,10 @@ impl Walker {
     pub fn longest_pause(&self, now: Time) -> Duration {
         let is_recent = |miss: Time| now.since(miss) < HASTE_NANOSECONDS;
         if self.last_miss.is_some_and(is_recent) { SHORT_PAUSE } else { Duration::MAX }
+    }
+
+    pub fn unwind_ahead(&mut self, round: &Round<'_, '_>, spaces: FxHashMap<Pid, AddressSpace>) {
+        self.unwound = UnwoundStacks::new(round, spaces, &self.unwinder.known_code(&self.stacks));
     }
 
     /// The stack of a sample that was taken at `address`.
@@ -167,11 +175,13 @@ impl Walker {
         if stack.registers.is_empty() {
             return Ok(());
         }
-        // Each frame's place follows from the last one's, so the walk would wait for memory at
-        // each. Touching the top first has those loads overlap.
-        std::hint::black_box(
-            stack.copy.iter().step_by(64).take(48).fold(0, |all, byte| all | byte),
-        );
+        if let Some(frames) = self.unwound.get((pid, tid), time, &program.space)
+            && !self.unwinder.learns_from(tid)
+        {
+            self.frames.extend_from_slice(frames);
+            self.counts.unwound += 1;
+            return Ok(());
+        }
         let copied = (stack.registers, stack.copy);
         let walk = if stack.is_32_bit { Unwinder::walk_32_bit } else { Unwinder::walk };
         let memory = &ProcessPages { cache: &self.pages, pid, time };

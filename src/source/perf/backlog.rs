@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
-use super::records::Format;
+use super::records::{Format, take_rest_of_record};
 use super::ring::Ring;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
@@ -52,13 +52,8 @@ impl Ring {
 
 fn compact([mut before, mut after]: [&[u8]; 2], format: Format, bytes: &mut Vec<u8>, most: usize) {
     format.compact_all(&mut before, bytes, most);
-    // Records are aligned, so no header is divided.
-    if let Some(&[.., low, high]) = before.first_chunk::<8>() {
-        let missing = usize::from(u16::from_ne_bytes([low, high])).saturating_sub(before.len());
-        bytes.extend_from_slice(std::mem::take(&mut before));
-        bytes.extend_from_slice(after.split_off(..missing.min(after.len())).unwrap_or_default());
-    }
     bytes.extend_from_slice(before);
+    bytes.extend_from_slice(take_rest_of_record(before, &mut after));
     format.compact_all(&mut after, bytes, most);
     bytes.extend_from_slice(after);
 }

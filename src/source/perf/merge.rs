@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
-use super::records::{Body, Format, Record};
+use super::records::{Body, Format, Record, take_rest_of_record};
 use crate::clock::Time;
 use crate::event::Cpu;
 
@@ -45,6 +45,10 @@ impl<'a> From<&'a mut Queue> for Input<'a> {
 }
 
 impl Input<'_> {
+    pub fn len(&self) -> usize {
+        self.queue.bytes.len() + self.fresh[0].len() + self.fresh[1].len()
+    }
+
     /// The bytes that start with the next record.
     #[inline]
     fn rest(&self) -> &[u8] {
@@ -80,15 +84,8 @@ impl Input<'_> {
     /// Copies the record that straddles the ring's wrap into the queue, and continues after it.
     fn pass_wrap(&mut self) {
         let [before, mut after] = self.fresh;
-        // Records are aligned, so no header is divided.
-        if let Some(&[.., low, high]) = before.first_chunk::<8>() {
-            let missing = usize::from(u16::from_ne_bytes([low, high])).saturating_sub(before.len());
-            let end = after.split_off(..missing.min(after.len())).unwrap_or_default();
-            self.queue.bytes.extend_from_slice(before);
-            self.queue.bytes.extend_from_slice(end);
-        } else {
-            self.queue.bytes.extend_from_slice(before);
-        }
+        self.queue.bytes.extend_from_slice(before);
+        self.queue.bytes.extend_from_slice(take_rest_of_record(before, &mut after));
         self.fresh = [after, &[]];
     }
 }
@@ -104,6 +101,24 @@ pub struct Merger {
 impl Merger {
     pub fn new(format: Format, offset: i64) -> Self {
         Self { format, offset, heads: BinaryHeap::new() }
+    }
+
+    /// Visits what [`Self::release`] will release of one input, but for a record across the wrap.
+    pub fn preview(&self, input: &Input<'_>, horizon: Time, mut visit: impl FnMut(Record<'_>)) {
+        let mut visit_whole = |bytes: &mut &[u8]| {
+            while let Some((len, time)) = self.format.peek(bytes) {
+                let (time, record) = (time.shifted(self.offset), bytes.split_off(..len));
+                let parsed = record.and_then(|it| self.format.parse(it, input.queue.cpu, time));
+                if let Some(record) = parsed.filter(|_| time < horizon) {
+                    visit(Record { time, ..record });
+                }
+            }
+        };
+        let [mut before, mut after] = input.fresh;
+        visit_whole(&mut input.queue.bytes.as_slice());
+        visit_whole(&mut before);
+        take_rest_of_record(before, &mut after);
+        visit_whole(&mut after);
     }
 
     /// Visits the records from before `horizon`, and leaves the others in the queues. One that
@@ -175,7 +190,13 @@ mod tests {
                     fresh: ring.split_at(8 * rng.usize(..=ring.len() / 8)).into(),
                 });
                 let mut inputs: Vec<_> = inputs.collect();
+                let (earlier, mut previewed) = (seen.len(), Vec::new());
+                for input in &inputs {
+                    merger.preview(input, Time(time + 900), |r| previewed.push((r.time, r.cpu)));
+                }
                 merger.release(&mut inputs, Time(time + 900), |r| seen.push((r.time, r.cpu)));
+                assert!(previewed.iter().all(|record| seen[earlier..].contains(record)));
+                assert!(previewed.len() + 256 >= seen.len() - earlier);
                 assert_eq!(seen, written[..time as usize - 100]);
                 rings.iter_mut().for_each(Vec::clear);
             }

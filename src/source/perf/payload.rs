@@ -73,15 +73,22 @@ impl<'a> Payload<'a> {
 
     /// If it ends with a stack copy: the room that the copy has, and the bytes of it that are used.
     pub fn copy_lens(self) -> Option<(usize, usize)> {
-        let lens = |payload: Self| {
-            let mut fields = Fields(payload.0);
-            let depth = fields.u64()?;
-            fields.words(depth)?;
-            let room = fields.skip(8)?.skip(8 * UNWIND_REGISTERS.count_ones() as usize)?.u64()?;
-            let used = fields.bytes(room).and_then(|_| fields.u64())?;
-            (fields.0.is_empty() && used <= room).then_some((room as usize, used as usize))
-        };
-        lens(self).or_else(|| lens(self.split_period()?.1))
+        self.lens().or_else(|| self.split_period()?.1.lens())
+    }
+
+    /// Like [`Self::stack`], where it is not known whether the event gives a period, or a copy.
+    pub fn copied_stack(self) -> Option<Stack<'a>> {
+        let whole = |payload: Self| payload.lens().map(|_| payload.stack());
+        whole(self).or_else(|| whole(self.split_period()?.1))
+    }
+
+    fn lens(self) -> Option<(usize, usize)> {
+        let mut fields = Fields(self.0);
+        let depth = fields.u64()?;
+        fields.words(depth)?;
+        let room = fields.skip(8)?.skip(8 * UNWIND_REGISTERS.count_ones() as usize)?.u64()?;
+        let used = fields.bytes(room).and_then(|_| fields.u64())?;
+        (fields.0.is_empty() && used <= room).then_some((room as usize, used as usize))
     }
 
     /// What `PERF_SAMPLE_RAW` gives.

@@ -67,6 +67,14 @@ pub enum Body<'a> {
     Other,
 }
 
+/// Takes from `after` the end of the record whose `start` lies before a ring's wrap.
+pub fn take_rest_of_record<'a>(start: &[u8], after: &mut &'a [u8]) -> &'a [u8] {
+    // Records are aligned, so no header is divided.
+    let Some(&[.., low, high]) = start.first_chunk::<HEADER_LEN>() else { return &[] };
+    let missing = usize::from(u16::from_ne_bytes([low, high])).saturating_sub(start.len());
+    after.split_off(..missing.min(after.len())).unwrap_or_default()
+}
+
 impl Format {
     /// What all events of a ring have in common. They start disabled.
     pub fn attr(self) -> perf_event_attr {

@@ -39,6 +39,10 @@ pub struct Inference {
 }
 
 impl Inference {
+    pub fn follows(&self, tid: Tid) -> bool {
+        self.threads.contains_key(&tid)
+    }
+
     /// Notes a stack that the copy held whole.
     #[inline]
     pub fn add_whole(&mut self, tid: Tid, path: &[Frame]) {

@@ -32,6 +32,13 @@ impl<'a> Memory<'a> {
         Self { start, bytes, rest: None }
     }
 
+    /// Each frame's place follows from the last one's, so a walk would wait for memory at each.
+    /// Touching the top first has those loads overlap.
+    #[inline]
+    pub fn load_top(&self) {
+        std::hint::black_box(self.bytes.iter().step_by(64).take(48).fold(0, |all, it| all | it));
+    }
+
     /// Whether `address` is in a part of this stack that has been popped.
     #[inline]
     pub fn is_popped(&self, address: u64) -> bool {

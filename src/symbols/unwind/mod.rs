@@ -11,6 +11,7 @@ mod frames_32_bit;
 mod go_frames;
 mod inference;
 mod jit_rules;
+mod known_code;
 mod lookup;
 mod memory;
 mod path;
@@ -23,6 +24,7 @@ mod tables;
 mod truncation;
 mod unwinder;
 
+pub use known_code::KnownCode;
 pub use memory::LiveMemory;
 pub use registers::{IS_SUPPORTED as CAN_UNWIND, PERF_MASK as UNWIND_REGISTERS};
 pub use truncation::Truncation;

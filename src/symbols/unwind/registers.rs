@@ -12,8 +12,11 @@ mod arch {
     pub const PC: u16 = 16;
     /// Where a call leaves its return address, if not on the stack.
     pub const LINK: Option<u16> = None;
-    pub const ADDRESS_BITS: u64 = u64::MAX;
     pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
+
+    pub fn address_bits() -> u64 {
+        u64::MAX
+    }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -28,9 +31,16 @@ mod arch {
     pub const SP: u16 = 31;
     pub const PC: u16 = 32;
     pub const LINK: Option<u16> = Some(30);
-    /// The bits above these hold a return address's signature.
-    pub const ADDRESS_BITS: u64 = (1 << 48) - 1;
     pub const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
+
+    /// The bits of a return address that hold no signature. They depend on the kernel's page size.
+    #[allow(unsafe_code)]
+    pub fn address_bits() -> u64 {
+        let mut bits = u64::MAX >> 9;
+        // SAFETY: this is `xpaclri`, which changes only x30. Older processors ignore it.
+        unsafe { std::arch::asm!("hint #7", inout("lr") bits, options(pure, nomem, nostack)) };
+        bits
+    }
 }
 
 pub use arch::*;
@@ -70,6 +80,12 @@ impl Registers {
     pub fn set(&mut self, number: u16, value: Option<u64>) {
         self.values[usize::from(number)] = value.unwrap_or(0);
         self.known = self.known & !(1 << number) | u64::from(value.is_some()) << number;
+    }
+
+    /// Whether these can be the registers of the caller of `callee`.
+    #[inline]
+    pub fn is_outside_of(&self, callee: &Self) -> bool {
+        self.sp() > callee.sp() || self.sp() == callee.sp() && self.pc() != callee.pc()
     }
 
     #[inline]

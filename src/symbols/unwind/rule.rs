@@ -3,7 +3,7 @@
 use gimli::{EndianSlice, EvaluationResult, Location, NativeEndian, Piece, Value};
 
 use super::memory::Memory;
-use super::registers::{ADDRESS_BITS, FP, LINK, PC, Registers, SP};
+use super::registers::{FP, LINK, PC, Registers, SP, address_bits};
 use super::truncation::Truncation;
 
 /// What is known about unwinding one address.
@@ -89,7 +89,7 @@ impl Rule {
             caller.set(*register, value.ok());
         }
         let address = caller.get(self.return_register).ok_or(Truncation::BadUnwindInfo)?;
-        caller.set(PC, Some(address & ADDRESS_BITS));
+        caller.set(PC, Some(address & address_bits()));
         Ok(caller)
     }
 }

@@ -27,6 +27,10 @@ impl Steps {
         Self { reads_code, ..Self::default() }
     }
 
+    pub fn known(&self) -> &FxHashMap<FrameId, Step> {
+        &self.known
+    }
+
     /// With `is_return`, `address` is that of the last byte of a call.
     #[inline]
     pub fn get(

@@ -3,6 +3,7 @@
 use super::frames_32_bit::{HAS_FRAME_RECORDS, return_addresses};
 use super::inference::{Inference, MAX_INFERRED_FRAMES};
 use super::jit_rules::JitRules;
+use super::known_code::{KnownCode, MAX_FRAMES};
 use super::memory::{LiveMemory, Memory};
 use super::path::{Activation, Frame};
 use super::registers::{FP, Registers};
@@ -15,8 +16,6 @@ use crate::schema::names;
 use crate::symbols::address_space::Program;
 use crate::symbols::stacks::Stacks;
 
-/// More than a copy of 64 KiB can hold, which ends any loop in damaged tables.
-const MAX_FRAMES: usize = 8192;
 /// A caller that is further away than this is taken to be on another stack.
 const MAX_FRAME_LEN: u64 = 1 << 20;
 
@@ -69,6 +68,15 @@ impl Unwinder {
             frame_pointer: Rule::frame_pointer(),
             trampoline: Rule::two_words(),
         }
+    }
+
+    pub fn known_code<'a>(&'a self, stacks: &'a Stacks) -> KnownCode<'a> {
+        KnownCode { frames: stacks.known_frames(), steps: self.steps.known() }
+    }
+
+    /// Whether it must see each stack of this thread, to infer the callers of later ones.
+    pub fn learns_from(&self, tid: Tid) -> bool {
+        self.inference.as_ref().is_some_and(|inference| inference.follows(tid))
     }
 
     /// Appends the frames, innermost first. `registers` are those of [`super::UNWIND_REGISTERS`].
@@ -124,6 +132,7 @@ impl Unwinder {
         frames: &mut Vec<FrameId>,
     ) -> Result<Callers, Truncation> {
         let copy = Memory::new(registers.sp(), stack);
+        copy.load_top();
         let mut cursor = Cursor { registers, is_return: false, cfa: None };
         self.path.clear();
         let outcome = self.follow(stacks, origin, &mut cursor, &copy, MAX_FRAMES);
@@ -209,10 +218,8 @@ impl Unwinder {
                 // After a frame pointer that may be wrong, leaving the copy does not mean a deep stack.
                 outcome.map_or(Truncation::BadUnwindInfo, |()| truncation)
             })?;
-            let has_moved = caller.sp() > registers.sp()
-                || caller.sp() == registers.sp() && caller.pc() != registers.pc();
             // Outside the copy, the caller may be on another stack.
-            if !has_moved && memory.rest.is_none() {
+            if !caller.is_outside_of(registers) && memory.rest.is_none() {
                 return Err(Truncation::BadUnwindInfo);
             }
             *cursor = Cursor { registers: caller, is_return: !rule.is_signal, cfa: None };

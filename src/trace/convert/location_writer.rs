@@ -1,27 +1,87 @@
-//! Writes the buffered events of one location with libotf2.
+//! Writes the buffered events of all locations with libotf2, on several threads if they are many.
 //!
 //! Stacks become calling contexts only here. The contexts of one location fit the CPU's cache, and
-//! those of all locations together do not.
+//! those of all locations together do not. A thread locks the contexts to prepare one chunk of a
+//! location's buffer, and writes that chunk without the lock.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 
 use super::calling_contexts::{CallingContexts, ContextId};
 use super::context_cache::{ContextCache, Path};
-use super::event_buffers::{RECORD, Record, ShortSample, Weight};
+use super::event_buffers::{LocationKey, RECORD, Record, ShortSample, Weight};
 use super::metrics::Metrics;
 use super::spool_definitions::{AddedAttribute, SpoolDefinitions};
+use super::state::State;
 use super::tree_definitions::THREAD_COMM;
 use crate::clock::Time;
-use crate::event::StackId;
 use crate::spool::codec::Timeline;
-use crate::trace::otf2::{EventWriter, NONE};
+use crate::thread_pool;
+use crate::trace::otf2::{Archive, EventWriter, NONE};
 
-pub struct LocationWriter<'a> {
-    writer: &'a mut EventWriter,
-    contexts: &'a mut CallingContexts,
-    cache: &'a mut ContextCache,
-    metrics: &'a Metrics,
-    definitions: &'a SpoolDefinitions,
+/// A location's position in `keys` is its id. `advance` gets the length of each chunk.
+pub fn write_all(
+    archive: &Archive,
+    state: &mut State,
+    (keys, threads): (&[LocationKey], usize),
+    advance: impl Fn(usize) -> Result<()> + Sync,
+) -> Result<()> {
+    let State { definitions, contexts, metrics, buffers, .. } = state;
+    let (shared, idle_caches) = (Mutex::new(&mut *contexts), Mutex::new(Vec::new()));
+    let write_location = |id: usize| {
+        let mut cache = lock(&idle_caches).pop().unwrap_or_else(ContextCache::new);
+        let (mut location, mut cursor) = (archive.open_location(id as u64)?, Cursor::default());
+        let mut samples = Vec::new();
+        buffers.read(keys[id], |bytes| {
+            advance(bytes.len())?;
+            let mut chunk = Chunk { samples: &mut samples, records: Vec::new() };
+            cursor.prepare(bytes, (&mut lock(&shared), &mut cache), &mut chunk)?;
+            chunk.write(location.events(), metrics, definitions)
+        })?;
+        lock(&idle_caches).push(cache);
+        location.close()
+    };
+    thread_pool::run_on(
+        threads,
+        &Vec::from_iter(0..keys.len()),
+        || write_location,
+        |_, ()| Ok(()),
+    )?;
+    lock(&idle_caches).iter_mut().for_each(|cache| cache.flush(&mut lock(&shared)));
+    Ok(())
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Sample {
+    time: Time,
+    context: ContextId,
+    unwind: u32,
+    generator: u32,
+    period: Option<u32>,
+}
+
+/// A record, with the calling context and the unwind distance that it may need.
+struct Prepared<'a> {
+    /// How many of the chunk's samples come before it.
+    samples_before: usize,
+    time: Time,
+    record: Record<'a>,
+    context: ContextId,
+    unwind: u32,
+    generator: u32,
+}
+
+struct Chunk<'a, 'b> {
+    samples: &'a mut Vec<Sample>,
+    records: Vec<Prepared<'b>>,
+}
+
+/// What one chunk of a location leaves to the next.
+struct Cursor {
     timeline: Timeline,
     /// The context from which the next unwind distance is measured.
     previous: ContextId,
@@ -30,115 +90,157 @@ pub struct LocationWriter<'a> {
     generator: u32,
 }
 
-impl<'a> LocationWriter<'a> {
-    pub fn new(
-        writer: &'a mut EventWriter,
-        contexts: &'a mut CallingContexts,
-        cache: &'a mut ContextCache,
-        metrics: &'a Metrics,
-        definitions: &'a SpoolDefinitions,
-    ) -> Self {
-        let timeline = Timeline::default();
-        Self {
-            writer,
-            contexts,
-            cache,
-            metrics,
-            definitions,
-            timeline,
-            previous: NONE,
-            root: NONE,
-            generator: 0,
-        }
+impl Default for Cursor {
+    fn default() -> Self {
+        Self { timeline: Timeline::default(), previous: NONE, root: NONE, generator: 0 }
     }
+}
 
-    /// Writes the next chunk of the location's buffer.
-    pub fn write_chunk(&mut self, mut bytes: &[u8]) -> Result<()> {
+type Contexts<'a> = (&'a mut CallingContexts, &'a mut ContextCache);
+
+impl Cursor {
+    fn prepare<'b>(
+        &mut self,
+        mut bytes: &'b [u8],
+        (contexts, cache): Contexts<'_>,
+        chunk: &mut Chunk<'_, 'b>,
+    ) -> Result<()> {
+        chunk.samples.clear();
         while let Some(&first) = bytes.first() {
-            let rest = self.write_short_samples(bytes, ShortSample::take)?;
-            let rest = self.write_short_samples(rest, ShortSample::take_with_period)?;
-            if rest.len() < bytes.len() {
-                bytes = rest;
+            let len = bytes.len();
+            self.short_samples(&mut bytes, ShortSample::take, (contexts, cache), chunk.samples);
+            let with_period = ShortSample::take_with_period;
+            self.short_samples(&mut bytes, with_period, (contexts, cache), chunk.samples);
+            if bytes.len() < len {
                 continue;
             }
             bytes = &bytes[1..];
             let next = self.timeline.take(&mut bytes).filter(|_| first == RECORD);
             let (time, record) = next.context("a temporary file is damaged")?;
-            self.record(time, record)?;
+            let (context, unwind) = self.follow(&record, (contexts, cache));
+            let (samples_before, generator) = (chunk.samples.len(), self.generator);
+            chunk.records.push(Prepared {
+                samples_before,
+                time,
+                record,
+                context,
+                unwind,
+                generator,
+            });
         }
         Ok(())
     }
 
-    /// Writes the samples that `take` finds at the start of `bytes`, and returns the rest.
-    fn write_short_samples<'b>(
+    /// Moves the samples that `take` finds at the start of `bytes`.
+    #[inline(always)]
+    fn short_samples(
         &mut self,
-        mut bytes: &'b [u8],
+        bytes: &mut &[u8],
         take: impl Fn(&mut &[u8]) -> Option<ShortSample>,
-    ) -> Result<&'b [u8]> {
+        (contexts, cache): Contexts<'_>,
+        samples: &mut Vec<Sample>,
+    ) {
         let mut previous = Path::NONE;
-        while let Some(ShortSample { step, stack, period }) = take(&mut bytes) {
+        while let Some(ShortSample { step, stack, period }) = take(bytes) {
             self.timeline.0.0 += step;
-            let period = period.map(u64::from);
-            let slot = self.cache.sample(self.contexts, (self.root, stack), period);
+            let slot = cache.sample(contexts, (self.root, stack), period.map(u64::from));
             let (context, unwind) = (slot.context, slot.distance_from(&previous));
             previous = slot.path;
-            let unwind = unwind.unwrap_or_else(|| self.move_to(context));
+            let unwind = unwind.unwrap_or_else(|| contexts.unwind_distance(self.previous, context));
             self.previous = context;
-            if let Some(period) = period {
-                self.writer.attach(&[self.definitions.added(AddedAttribute::Period, period)])?;
-            }
-            self.writer.sample(self.timeline.0, context, unwind, self.generator)?;
+            let (time, generator) = (self.timeline.0, self.generator);
+            samples.push(Sample { time, context, unwind, generator, period });
         }
-        Ok(bytes)
     }
 
-    fn long_sample(&mut self, time: Time, stack: StackId, weight: Weight) -> Result<()> {
-        let (attribute, amount) = match weight {
-            Weight::Samples(1) => (None, 1),
-            Weight::Samples(count) => (Some(AddedAttribute::Weight), count),
-            Weight::Period(period) => (Some(AddedAttribute::Period), period),
-        };
-        self.writer
-            .attach(attribute.map(|added| self.definitions.added(added, amount)).as_slice())?;
-        let context = self.cache.sample(self.contexts, (self.root, stack), Some(amount)).context;
-        let unwind = self.move_to(context);
-        self.writer.sample(time, context, unwind, self.generator)
-    }
-
-    #[inline(always)]
-    fn move_to(&mut self, context: ContextId) -> u32 {
-        self.contexts.unwind_distance(std::mem::replace(&mut self.previous, context), context)
-    }
-
-    #[inline(never)]
-    fn record(&mut self, time: Time, record: Record<'_>) -> Result<()> {
-        match record {
+    /// Returns the record's calling context and unwind distance, if it has them.
+    fn follow(&mut self, record: &Record<'_>, (contexts, cache): Contexts<'_>) -> (ContextId, u32) {
+        let entered = match *record {
+            Record::Sample { stack, weight: Weight::Samples(amount) | Weight::Period(amount) } => {
+                Some(cache.sample(contexts, (self.root, stack), Some(amount)).context)
+            }
+            Record::Enter { context } => Some(context),
             Record::SampleSource { root, generator } => {
                 (self.root, self.generator) = (root, generator);
-                self.cache.set_generator(self.contexts, generator);
-                Ok(())
+                cache.set_generator(contexts, generator);
+                None
             }
-            Record::Sample { stack, weight } => self.long_sample(time, stack, weight),
-            Record::Enter { context } => {
-                let unwind = self.move_to(context);
-                self.writer.enter(time, context, unwind)
-            }
-            Record::Attributes(attributes) => self.writer.attach(&attributes),
             Record::Leave { context } => {
-                self.previous = self.contexts.parent(context);
-                self.writer.leave(time, context)
+                self.previous = contexts.parent(context);
+                None
             }
-            Record::ThreadBegin { number } => self.writer.thread_begin(time, THREAD_COMM, number),
             Record::ThreadEnd => {
-                self.contexts.end_thread();
-                self.writer.thread_end(time, THREAD_COMM)
+                contexts.end_thread();
+                None
             }
-            Record::Io { handle, number, step } => self.writer.io(time, handle, number, step),
-            Record::CollectiveBegin => self.writer.collective_begin(time),
-            Record::Mpi(record) => self.writer.mpi(time, record),
+            _ => None,
+        };
+        entered.map_or((NONE, 0), |context| {
+            let previous = std::mem::replace(&mut self.previous, context);
+            (context, contexts.unwind_distance(previous, context))
+        })
+    }
+}
+
+impl Chunk<'_, '_> {
+    fn write(
+        self,
+        writer: &mut EventWriter,
+        metrics: &Metrics,
+        definitions: &SpoolDefinitions,
+    ) -> Result<()> {
+        let write_samples = |writer: &mut EventWriter, samples: &[Sample]| {
+            samples.iter().try_for_each(|&Sample { time, context, unwind, generator, period }| {
+                if let Some(period) = period {
+                    writer.attach(&[definitions.added(AddedAttribute::Period, period.into())])?;
+                }
+                writer.sample(time, context, unwind, generator)
+            })
+        };
+        let mut written = 0;
+        for prepared in self.records {
+            write_samples(writer, &self.samples[written..prepared.samples_before])?;
+            written = prepared.samples_before;
+            prepared.write(writer, metrics, definitions)?;
+        }
+        write_samples(writer, &self.samples[written..])
+    }
+}
+
+impl Prepared<'_> {
+    fn write(
+        self,
+        writer: &mut EventWriter,
+        metrics: &Metrics,
+        definitions: &SpoolDefinitions,
+    ) -> Result<()> {
+        let Self { time, context, unwind, generator, .. } = self;
+        match self.record {
+            Record::SampleSource { .. } => Ok(()),
+            Record::Sample { weight, .. } => {
+                let attribute = match weight {
+                    Weight::Samples(1) => None,
+                    Weight::Samples(count) => {
+                        Some(definitions.added(AddedAttribute::Weight, count))
+                    }
+                    Weight::Period(period) => {
+                        Some(definitions.added(AddedAttribute::Period, period))
+                    }
+                };
+                writer.attach(attribute.as_slice())?;
+                writer.sample(time, context, unwind, generator)
+            }
+            Record::Enter { context } => writer.enter(time, context, unwind),
+            Record::Attributes(attributes) => writer.attach(&attributes),
+            Record::Leave { context } => writer.leave(time, context),
+            Record::ThreadBegin { number } => writer.thread_begin(time, THREAD_COMM, number),
+            Record::ThreadEnd => writer.thread_end(time, THREAD_COMM),
+            Record::Io { handle, number, step } => writer.io(time, handle, number, step),
+            Record::CollectiveBegin => writer.collective_begin(time),
+            Record::Mpi(record) => writer.mpi(time, record),
             Record::Metric { instance, values } => {
-                let (metric, types) = self.metrics.reference(instance);
-                self.writer.metric(time, metric, types, &values)
+                let (metric, types) = metrics.reference(instance);
+                writer.metric(time, metric, types, &values)
             }
         }
     }

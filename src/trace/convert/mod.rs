@@ -3,8 +3,8 @@
 //! 1. The spool's definitions are read (`state`).
 //! 2. Its events are sorted by location (`dispatch`) into buffers that spill to a temporary file
 //!    (`event_buffers`).
-//! 3. libotf2 writes one location at a time (`location_writer`), so its memory and its file
-//!    descriptors stay constant. The global definitions come last.
+//! 3. libotf2 writes one location at a time on each thread (`location_writer`), so its memory and
+//!    its file descriptors stay constant. The global definitions come last.
 //!
 //! Everything else that grows with the length of a recording is kept in a `paged_table`.
 
@@ -41,9 +41,7 @@ use std::path::Path;
 use anyhow::Result;
 use indicatif::ProgressBar;
 
-use self::context_cache::ContextCache;
 use self::dispatch::Dispatcher;
-use self::location_writer::LocationWriter;
 use self::paged_table::Paging;
 use self::process_properties::ProcessProperties;
 use self::state::State;
@@ -53,18 +51,23 @@ use super::otf2::Archive;
 use super::totals::Totals;
 use crate::schema::ArchiveProperty;
 use crate::spool::Reader;
+use crate::thread_pool;
+
+/// A smaller spool is converted by one thread, which needs less memory.
+const THREADS_FROM_BYTES: u64 = 8 << 20;
 
 /// Writes the trace of a spool into `directory`. When this returns, the trace is whole on disk.
 pub fn convert(reader: Reader<'_>, directory: &Path, progress: &ProgressBar) -> Result<Totals> {
+    let workers = if reader.len() < THREADS_FROM_BYTES { 1 } else { thread_pool::threads() };
     directory::replace_archive(directory, |staging| {
-        write_archive(reader, staging, &Paging::new(staging, 1), progress)
+        write_archive(reader, staging, (&Paging::new(staging, 1), workers), progress)
     })
 }
 
 fn write_archive(
     mut reader: Reader<'_>,
     staging: &Path,
-    paging: &Paging,
+    (paging, workers): (&Paging, usize),
     progress: &ProgressBar,
 ) -> Result<Totals> {
     let mut state = State::new(&mut reader, paging, tempfile::tempfile_in(staging)?)?;
@@ -82,23 +85,14 @@ fn write_archive(
     let tree = SystemTree::new(&mut state, &threads, &tracks);
     let locations = tree.locations.len();
 
-    let State { definitions, contexts, metrics, buffers, .. } = &mut state;
-    let largest_group = contexts.regions.len().max(locations).max(calls.ranks());
-    let mut archive = Archive::create(staging, &definitions.run.host, largest_group)?;
-    let mut cache = ContextCache::new();
-    let progress_per_byte = half as f64 / buffers.bytes().max(1) as f64;
-    for (id, &key) in (0..).zip(tree.locations.keys()) {
-        archive.write_location(id, |writer| {
-            let mut writer =
-                LocationWriter::new(writer, contexts, &mut cache, metrics, definitions);
-            buffers.read(key, |chunk| {
-                progress.inc((chunk.len() as f64 * progress_per_byte) as u64);
-                paging.check()?;
-                writer.write_chunk(chunk)
-            })
-        })?;
-    }
-    cache.flush(contexts);
+    let largest_group = state.contexts.regions.len().max(locations).max(calls.ranks());
+    let mut archive = Archive::create(staging, &state.definitions.run.host, largest_group)?;
+    let bytes = state.buffers.bytes().max(1);
+    let keys = Vec::from_iter(tree.locations.keys().copied());
+    location_writer::write_all(&archive, &mut state, (&keys, workers), |len| {
+        progress.inc((len as f64 * half as f64 / bytes as f64) as u64);
+        Ok(paging.check()?)
+    })?;
     totals::complete(&mut state, reader.damaged_bytes(), locations);
 
     for (name, value) in run_definitions::properties(&state) {

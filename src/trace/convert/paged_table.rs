@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,14 +22,14 @@ const PAGE_ROWS: usize = 32;
 #[derive(Clone)]
 pub struct Paging {
     directory: PathBuf,
-    first_error: Rc<RefCell<Option<io::Error>>>,
+    first_error: Arc<Mutex<Option<io::Error>>>,
     limit_divisor: usize,
 }
 
 impl Paging {
     /// Every limit on the rows in memory is divided by `limit_divisor`.
     pub fn new(directory: &Path, limit_divisor: usize) -> Self {
-        Self { directory: directory.into(), first_error: Rc::default(), limit_divisor }
+        Self { directory: directory.into(), first_error: Arc::default(), limit_divisor }
     }
 
     /// How many rows may stay in memory, where the full limit is `rows`.
@@ -38,7 +38,11 @@ impl Paging {
     }
 
     pub fn check(&self) -> io::Result<()> {
-        self.first_error.take().map_or(Ok(()), Err)
+        self.first_error().take().map_or(Ok(()), Err)
+    }
+
+    fn first_error(&self) -> MutexGuard<'_, Option<io::Error>> {
+        self.first_error.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -138,7 +142,7 @@ impl<T: Clone + Serialize + DeserializeOwned> Pages<T> {
     }
 
     fn fail<R: Default>(&self, error: io::Error) -> R {
-        self.paging.first_error.borrow_mut().get_or_insert(error);
+        self.paging.first_error().get_or_insert(error);
         R::default()
     }
 

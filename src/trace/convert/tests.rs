@@ -59,10 +59,16 @@ fn sample(tid: Tid, stack: u32, period: Option<u64>) -> Event<'static> {
 
 /// Returns the trace, and the most heap that conversion held, in bytes.
 fn convert(spool: &File) -> (TempDir, f64) {
+    convert_on(1, spool)
+}
+
+/// Only the heap of the calling thread counts.
+fn convert_on(workers: usize, spool: &File) -> (TempDir, f64) {
     let (directory, reader) = (tempfile::tempdir().unwrap(), Reader::new(spool).unwrap());
     let (path, progress) = (directory.path(), ProgressBar::hidden());
     let paging = Paging::new(path, LIMIT_DIVISOR);
-    let usage = heap::measure(|| _ = write_archive(reader, path, &paging, &progress).unwrap());
+    let usage =
+        heap::measure(|| _ = write_archive(reader, path, (&paging, workers), &progress).unwrap());
     (directory, usage.peak_bytes as f64)
 }
 
@@ -167,4 +173,17 @@ fn repeated_samples_take_the_fast_path_with_and_without_a_period() {
         assert!(taken >= 997, "{taken}");
         assert_eq!(state.buffers.bytes() / taken, bytes_per_sample);
     }
+}
+
+#[test]
+fn several_threads_write_what_one_writes() {
+    let spool = spool(300, |sink| {
+        for number in 0..20_000 {
+            let (tid, cpu) = (Tid(100 + number % 7), Cpu(number % 7));
+            let (sampler, stack) = (SamplerId(0), StackId(number * 31 % 300));
+            sink.event(Time(number.into()), Event::LoneSample { cpu, tid, sampler, stack });
+        }
+    });
+    let [one, several] = [1, 3].map(|workers| stacks(&convert_on(workers, &spool).0));
+    assert!(one.len() == 20_000 && one == several);
 }

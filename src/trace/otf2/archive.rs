@@ -24,6 +24,9 @@ pub type WriteLocal<'a> = dyn Fn(u64, &LocalDefinitions) -> Result<()> + 'a;
 /// An archive that fails is left open, since libotf2 cannot be trusted after a failed write.
 pub struct Archive(*mut OTF2_Archive);
 
+// SAFETY: the archive has locking callbacks, and each location's writer stays on one thread.
+unsafe impl Sync for Archive {}
+
 impl Archive {
     /// Creates `directory/traces.otf2`, for groups of up to `largest_group` members.
     pub fn create(directory: &Path, machine: &str, largest_group: usize) -> Result<Self> {
@@ -45,6 +48,7 @@ impl Archive {
             ))?;
             check(OTF2_Archive_SetFlushCallbacks(archive, &callbacks::FLUSH, ptr::null_mut()))?;
             check(OTF2_Archive_SetMemoryCallbacks(archive, &callbacks::MEMORY, ptr::null_mut()))?;
+            check(OTF2_Archive_SetLockingCallbacks(archive, &callbacks::LOCKING, ptr::null_mut()))?;
             check(OTF2_Archive_SetSerialCollectiveCallbacks(archive))?;
             check(OTF2_Archive_SetCreator(archive, creator.as_ptr()))?;
             check(OTF2_Archive_SetMachineName(archive, c_string(machine).as_ptr()))?;
@@ -62,17 +66,6 @@ impl Archive {
         let (name, value) = (c_string(name), c_string(value));
         // SAFETY: the archive is open, and copies the strings.
         check(unsafe { OTF2_Archive_SetProperty(self.0, name.as_ptr(), value.as_ptr(), true) })
-    }
-
-    /// Writes both files of one location.
-    pub fn write_location(
-        &mut self,
-        location: u64,
-        write: impl FnOnce(&mut EventWriter) -> Result<()>,
-    ) -> Result<()> {
-        let mut open = self.open_location(location)?;
-        write(&mut open.events)?;
-        open.close()
     }
 
     /// Starts the files of one location. Each location can be opened once.
@@ -146,13 +139,11 @@ mod tests {
     fn events_and_definitions_reach_the_disk_while_they_are_written() {
         let directory = tempfile::tempdir().unwrap();
         let len = |name| directory.path().join(name).metadata().unwrap().len();
-        let mut archive = Archive::create(directory.path(), "host", 1).unwrap();
-        let events = |writer: &mut EventWriter| {
-            (0..500_000).try_for_each(|time| writer.sample(Time(time), 1 << 30, 1, 0))?;
-            assert!(len("traces/0.evt") >= 4 << 20);
-            Ok(())
-        };
-        archive.write_location(0, events).unwrap();
+        let archive = Archive::create(directory.path(), "host", 1).unwrap();
+        let mut location = archive.open_location(0).unwrap();
+        (0..500_000).for_each(|time| location.events().sample(Time(time), 1 << 30, 1, 0).unwrap());
+        assert!(len("traces/0.evt") >= 4 << 20);
+        location.close().unwrap();
         let name = &"x".repeat(50_000);
         let definitions = |writer: &mut DefinitionWriter| {
             (0..200).try_for_each(|id| writer.write(Def::ThreadRegion { id, name }))?;

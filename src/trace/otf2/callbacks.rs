@@ -1,4 +1,4 @@
-//! libotf2's callbacks for memory, flushing and errors.
+//! libotf2's callbacks for memory, flushing, locks and errors.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
@@ -13,6 +13,14 @@ pub static FLUSH: OTF2_FlushCallbacks =
 /// Gives each writer one chunk. By default libotf2 buffers 128 MiB for each.
 pub static MEMORY: OTF2_MemoryCallbacks =
     OTF2_MemoryCallbacks { otf2_allocate: Some(allocate), otf2_free_all: Some(free) };
+
+pub static LOCKING: OTF2_LockingCallbacks = OTF2_LockingCallbacks {
+    otf2_release: None,
+    otf2_create: Some(create_lock),
+    otf2_destroy: Some(destroy_lock),
+    otf2_lock: Some(lock),
+    otf2_unlock: Some(unlock),
+};
 
 thread_local! {
     /// libotf2 reports some failed writes only to the error callback.
@@ -89,4 +97,28 @@ unsafe extern "C" fn allocate(
 unsafe extern "C" fn free(_: *mut c_void, _: u8, _: u64, chunk: *mut *mut c_void, _: bool) {
     // SAFETY: the slot holds null or what `allocate` put there.
     unsafe { libc::free(chunk.replace(ptr::null_mut())) }
+}
+
+unsafe extern "C" fn create_lock(_: *mut c_void, lock: *mut OTF2_Lock) -> OTF2_CallbackCode {
+    // SAFETY: `lock` is where libotf2 wants the result.
+    unsafe { lock.write(Box::into_raw(Box::new(libc::PTHREAD_MUTEX_INITIALIZER)).cast()) };
+    OTF2_CALLBACK_SUCCESS
+}
+
+unsafe extern "C" fn destroy_lock(_: *mut c_void, lock: OTF2_Lock) -> OTF2_CallbackCode {
+    // SAFETY: it comes from `create_lock`, and is not used again.
+    drop(unsafe { Box::from_raw(lock.cast::<libc::pthread_mutex_t>()) });
+    OTF2_CALLBACK_SUCCESS
+}
+
+unsafe extern "C" fn lock(_: *mut c_void, lock: OTF2_Lock) -> OTF2_CallbackCode {
+    // SAFETY: it comes from `create_lock`.
+    unsafe { libc::pthread_mutex_lock(lock.cast()) };
+    OTF2_CALLBACK_SUCCESS
+}
+
+unsafe extern "C" fn unlock(_: *mut c_void, lock: OTF2_Lock) -> OTF2_CallbackCode {
+    // SAFETY: it comes from `create_lock`, and this thread holds it.
+    unsafe { libc::pthread_mutex_unlock(lock.cast()) };
+    OTF2_CALLBACK_SUCCESS
 }

@@ -40,6 +40,8 @@ fn only_time_shares_its_period_with_other_tasks_by_default() {
     skip_unless!(is_root(), "root");
     for (options, follow, warns) in [
         ("-e cpu-clock", "filter", false),
+        ("-e cpu-clock -g --unwind fp", "filter", false),
+        ("-e cpu-clock -g", "inherit", false),
         ("-e page-faults", "inherit", false),
         ("-e page-faults --follow filter", "filter", true),
         ("-e page-faults -c 1 --follow filter", "filter", false),

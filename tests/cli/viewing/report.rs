@@ -61,6 +61,7 @@ fn kernels_count_once_and_untimed_launches_are_not_idle_time() {
     let kernels = columns(&report["kernels"], "name launches untimed probed ns max_ns");
     assert_eq!(kernels[0], json!(["gemm", 2, 0, 0, 400 * MS, 300 * MS]));
     assert_eq!(kernels[1], json!(["stencil", 4, 1, 3, 300 * MS, 100 * MS]));
+    assert_eq!(report["kernels"][1]["estimated_ns"], 400 * MS);
     assert_eq!(
         columns(&report["copies"], "count bytes bytes_per_second"),
         json!([[1, 200 * MS, 20e9]])
@@ -100,7 +101,7 @@ fn the_text_has_every_part_and_drives_no_terminal() {
             "30.0% 30.0% 900 ms solve app",
             "23.3% app.c:10 solve",
             "400 ms 2 - 200 ms 300 ms gemm",
-            "probes may have stretched them",
+            "probes may have stretched those with a *",
             "200 MB 20.0 GB/s memcpy HtoD",
             "200 ms 400 ms GPU0 50% load, 50% team_wait",
             "GPU1: 300 ms busy, 200 ms idle, 300 ms not known",
@@ -186,7 +187,7 @@ fn a_trace_from_a_real_gpu_fits_on_a_screen() {
     add_real_gpu(&sandbox);
     let terminal = "script -qec 'stty rows 50 cols 100; $VESPER report gpu' /dev/null";
     let text = sandbox.shell(terminal).env("NO_COLOR", "1").succeed().stdout;
-    assert_has(&text, &["100 ms 1 100 ms 100 ms spin(unsigned long long)", "251 samples"]);
+    assert_has(&text, &["100 ms 1 100 ms 100 ms spin", "251 samples"]);
     assert!(text.lines().count() <= 70 && text.lines().all(|line| line.len() <= 100), "{text}");
 }
 

@@ -17,7 +17,7 @@ pub const BEFORE_OFFSET: usize = 8;
 pub const LEN: usize = 64;
 /// How much of the distance between two kernels CUPTI counts as their own time. It was fitted to
 /// PyTorch's kernels of 1 to 7 µs on an H200.
-const START_AND_END: u64 = 1280;
+const START_AND_END: u64 = 1120;
 
 /// How much may be spent at once, after a time without launches.
 const ALLOWANCE: f64 = 1e7;

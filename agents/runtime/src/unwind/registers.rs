@@ -29,8 +29,13 @@ mod arch {
 mod arch {
     use framehop::aarch64::{PtrAuthMask, UnwindRegsAarch64 as Registers};
 
-    /// The bits of an address. Higher bits hold a return address's pointer authentication code.
-    const ADDRESS_BITS: u64 = (1 << 48) - 1;
+    /// The bits of a return address that hold no signature. They depend on the kernel's page size.
+    fn address_bits() -> u64 {
+        let mut bits = u64::MAX >> 9;
+        // SAFETY: this is `xpaclri`, which changes only x30. Older processors ignore it.
+        unsafe { std::arch::asm!("hint #7", inout("lr") bits, options(pure, nomem, nostack)) };
+        bits
+    }
 
     #[inline(always)]
     pub fn here() -> (u64, Registers) {
@@ -48,8 +53,8 @@ mod arch {
     }
 
     pub fn returned_to(pc: u64, sp: u64, fp: u64) -> (u64, Registers) {
-        let registers = Registers::new_with_ptr_auth_mask(PtrAuthMask(ADDRESS_BITS), pc, sp, fp);
-        (pc & ADDRESS_BITS, registers)
+        let registers = Registers::new_with_ptr_auth_mask(PtrAuthMask(address_bits()), pc, sp, fp);
+        (pc & address_bits(), registers)
     }
 }
 

@@ -64,8 +64,10 @@ pub fn filter(config: &Config) -> Option<CString> {
     // The kernel cannot filter by the kind of program, so each number passes for both kinds.
     let narrow = compat::native_calls().into_iter().filter(|(_, native)| wanted.contains(native));
     let narrow: Vec<_> = narrow.map(|(number, _)| number).collect();
-    wanted.extend(narrow.into_iter().chain([UNNUMBERED]));
-    let terms: Vec<_> = wanted.iter().map(|call| format!("id=={}", call.0 as i64)).collect();
+    wanted.extend(narrow);
+    // Linux 4.18 refuses a negative number in a filter, so `UNNUMBERED` is not written out.
+    let terms =
+        Vec::from_iter(wanted.iter().map(|call| format!("id=={}", call.0)).chain(["id<0".into()]));
     CString::new(terms.join("||")).ok().filter(|_| terms.len() <= MAX_FILTERED)
 }
 

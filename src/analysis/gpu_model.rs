@@ -2,8 +2,6 @@
 
 use serde::Serialize;
 
-use crate::analysis::model::Named;
-
 /// The first three times add up to that from its first work to its last.
 #[derive(Serialize)]
 pub struct Gpu {
@@ -84,14 +82,6 @@ pub struct Transfer {
     pub pageable_ns: u64,
     #[serde(flatten)]
     pub estimate: Estimate,
-}
-
-#[derive(Serialize)]
-pub struct Gap {
-    pub device: String,
-    pub start_ns: u64,
-    pub ns: u64,
-    pub cpu: Vec<Named>,
 }
 
 /// The kernels and copies that were launched within the NVTX ranges of one name.

@@ -1,4 +1,4 @@
-//! Works on several locations at once, and takes the results in their order.
+//! Works on several jobs at once, and takes the results in their order.
 //!
 //! Sums of floating-point numbers depend on that order. So a report is the same on any number of CPUs.
 
@@ -9,7 +9,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-/// Each has its own tables of stacks, and its own buffers in libotf2.
+/// Each has its own tables and buffers.
 const MOST_THREADS: usize = 8;
 /// How many results may wait for an earlier one.
 const MOST_WAITING: usize = 64;
@@ -21,16 +21,22 @@ pub fn run_in_order<J: Copy + Send, R: Send, W: FnMut(J) -> Result<R>>(
     new_worker: impl Fn() -> W + Sync,
     take: impl FnMut(J, R) -> Result<()>,
 ) -> Result<()> {
-    let cpus = thread::available_parallelism().map_or(1, usize::from);
-    run_on(cpus.min(MOST_THREADS).min(jobs.len()), jobs, new_worker, take)
+    run_on(threads(), jobs, new_worker, take)
 }
 
-fn run_on<J: Copy + Send, R: Send, W: FnMut(J) -> Result<R>>(
+/// How many threads [`run_in_order`] uses.
+pub fn threads() -> usize {
+    thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS)
+}
+
+/// The same on so many threads. With one, all runs on the calling thread.
+pub fn run_on<J: Copy + Send, R: Send, W: FnMut(J) -> Result<R>>(
     threads: usize,
     jobs: &[J],
     new_worker: impl Fn() -> W + Sync,
     mut take: impl FnMut(J, R) -> Result<()>,
 ) -> Result<()> {
+    let threads = threads.min(jobs.len());
     let (queue, waiting) = mpsc::channel::<(J, SyncSender<Result<R>>)>();
     let waiting = Mutex::new(waiting);
     let work = || {
@@ -56,7 +62,7 @@ fn run_on<J: Copy + Send, R: Send, W: FnMut(J) -> Result<R>>(
         let mut started = VecDeque::from_iter(results.by_ref().take(MOST_WAITING));
         while let Some((job, result)) = started.pop_front() {
             started.extend(results.next());
-            take(job, result.recv().context("a thread of the analysis has failed")??)?;
+            take(job, result.recv().context("a worker thread has failed")??)?;
         }
         Ok(())
     })
