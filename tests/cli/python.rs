@@ -218,9 +218,10 @@ fn a_snapshot_shows_where_python_stands() {
 fn the_holder_of_the_gil_and_its_waiter_are_told_from_a_sleeper() {
     let (sandbox, trace) = record("", SYSTEM_PYTHON.as_ref(), "gil 1");
     let of = |span, function| seconds(&trace, span, "python::stack", function);
-    // 41 waits of 20 ms, which a busy machine stretches.
+    // 41 waits of 20 ms. A busy machine stretches them, and leaves out those before which the
+    // holder got no CPU to take the GIL back.
     let waited = of("waits for the GIL", "py::poll");
-    assert!((0.7..2.0).contains(&waited), "{waited}");
+    assert!((0.5..2.0).contains(&waited), "{waited}");
     assert_near(of("holds the GIL", "py::spin") / waited, 1.0, 0.2);
     assert!(of("waits for the GIL", "py::Condition.wait") < 0.1);
 

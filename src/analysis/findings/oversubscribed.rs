@@ -10,6 +10,8 @@ use crate::message::counted;
 
 /// The part of their time that the threads must wait. The recorder itself takes less.
 const LEAST_SHARE: f64 = 0.2;
+/// On a host with no free CPU, the recorder's start can keep each thread waiting this long.
+const RECORDER_START_NS: f64 = 4e8;
 
 pub fn find(run: &Run<'_>) -> Option<Finding> {
     let mut groups = BTreeMap::<(u32, &str), Vec<&Thread>>::new();
@@ -37,6 +39,8 @@ pub fn find(run: &Run<'_>) -> Option<Finding> {
             "Start fewer threads (OMP_NUM_THREADS, OPENBLAS_NUM_THREADS), or ask for more CPUs \
              (srun's --cpus-per-task).",
         )
+    } else if cost < RECORDER_START_NS {
+        return None;
     } else {
         let share = percent(share);
         (

@@ -168,10 +168,11 @@ def driver_start(b, faulty):
 
 
 def other_work(b, faulty):
-    """500. Both threads may use both CPUs, but the other one is taken."""
+    """500. Both threads may use both CPUs, but the other one is taken. In the mended run, they
+    wait only while the recorder starts."""
     for cpu in range(2):
         b.defs.system_tree_node(f"cpu {cpu}", "cpu", b.host)
-    group, waited = b.process("app", 10), 500 * faulty
+    group, waited = b.process("app", 10), 500 if faulty else 248
     usage = b.lane("resource usage of process 10", group)
     for time, value in ((0, 0), (500 + waited, 2 * waited * 10**6)):
         b.metric(usage, time, "process::runnable_time", "ns", value, total=True)
@@ -179,7 +180,7 @@ def other_work(b, faulty):
         lane, root = b.lane(f"app ({10 + number})", group), b.root("app", 10, 10 + number)
         b.defs.calling_context_property(root, "VESPER::ALLOWED_CPUS", Type.STRING, "0-1")
         b.defs.calling_context_property(root, "VESPER::RUNNABLE_NS", Type.UINT64, waited * 10**6)
-        for start in range(4 * number, 1000, 8) if faulty else range(0, 500, 4):
+        for start in range(4 * number, 1000, 8) if faulty else range(waited, 748, 4):
             b.metric(lane, start, "CPU", "cpuid", 0 if faulty else number)
             b.run(lane, root, [(4, WORK, 7)], start)
 

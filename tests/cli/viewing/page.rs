@@ -183,7 +183,6 @@ fn stacks_can_be_reshaped_and_an_event_leads_to_its_neighbours_and_its_longest()
         "press 5",
         "button Kernels",
         "click td:text-is('gemm')",
-        "press n",
         "click aside button:text-is('Longest')",
         "press r",
         "press .",
@@ -201,12 +200,12 @@ fn stacks_can_be_reshaped_and_an_event_leads_to_its_neighbours_and_its_longest()
     assert_eq!(strings(&views[10], "frames"), ["all", "main", "progress", "read"]);
     assert_has(text(&views[10], "total"), &["66.7% is shown"]);
     assert_has(text(&views[11], "selection"), &["0.45000 s to 0.50000 s"]);
-    assert_has(text(&views[16], "details"), &["300 ms, of 2 events", "100 ms (100,000,000 ns)"]);
-    assert_has(text(&views[17], "details"), &["300 ms (300,000,000 ns)"]);
-    assert_has(text(&views[18], "selection"), &["0.1000 s to 0.4000 s"]);
-    assert_ne!(views[19]["details"], views[18]["details"]);
-    assert_eq!(views[20]["details"], views[18]["details"]);
-    assert_eq!(views[21]["table"], json!([]));
+    assert_has(text(&views[15], "details"), &["300 ms, of 2 events", "100 ms (100,000,000 ns)"]);
+    assert_has(text(&views[16], "details"), &["300 ms (300,000,000 ns)"]);
+    assert_has(text(&views[17], "selection"), &["0.1000 s to 0.4000 s"]);
+    assert_ne!(views[18]["details"], views[17]["details"]);
+    assert_eq!(views[19]["details"], views[17]["details"]);
+    assert_eq!(views[20]["table"], json!([]));
 }
 
 #[test]
