@@ -128,6 +128,15 @@ class Benchmark:
             self.ratio(got, ours, "perf", "MiB", 1)
             self.target(f"bytes a sample, {ours}", got[ours]["bytes a sample"], 20)
             self.ratio(got, ours, "perf", "own CPU s", 0.33)
+        event = f"-e cpu-clock -c {MILLISECOND // 10}"
+        tools = {
+            "vesper": f"{VESPER} {event} --no-kernel --follow inherit -o {OUT}/t --",
+            "perf": f"{PERF} {event} --all-user --",
+        }
+        for seconds in (2, 10):
+            runs = {name: job(tool, f"{WORK}/split {seconds} 2") for name, tool in tools.items()}
+            got = self.compare(f"the same for {seconds} s, without the kernel", runs, "own CPU s")
+            self.ratio(got, "vesper", "perf", "own CPU s", 0.33)
 
     def churn(self) -> None:
         for kind in ("threads", "processes"):

@@ -1,31 +1,33 @@
-"""Compares the Python module with OTF2's own Python reader, on one trace.
+"""Compares the Python module with OTF2's own Python reader, and fails on a miss.
 
 cargo build --release && target/test-env/bin/python3 benches/module.py
 """
 
 import os
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import otf2  # type: ignore[import-untyped, import-not-found, unused-ignore]
+from report import ROUNDS, VESPER, WORK, check, trace_of
 
-ROOT = Path(__file__).resolve().parent.parent
-os.environ["PATH"] = f"{ROOT}/target/release:{os.environ['PATH']}"
-sys.path.insert(0, str(ROOT / "python"))
+os.environ["PATH"] = f"{Path(VESPER).resolve().parent}:{os.environ['PATH']}"
+sys.path.insert(0, "python")
 from vesper_profiler import read  # noqa: E402
 
-with tempfile.TemporaryDirectory() as work:
-    build = f"cc -g -O1 -pthread {ROOT}/examples/split.c -o split"
-    subprocess.run(f"{build} && vesper -q -F 50000 -o t ./split 5 2", shell=True, cwd=work)
-    start = time.perf_counter()
-    trace = read(f"{work}/t")
+
+def with_module(path: Path) -> tuple[float, int]:
+    start, trace = time.perf_counter(), read(path)
     rows = sum(len(table) for table in (trace.samples, trace.spans, trace.metrics))
-    ours = time.perf_counter() - start
-    with otf2.reader.open(f"{work}/t/traces.otf2") as reader:
-        events = sum(1 for _ in reader.events)
-    theirs = time.perf_counter() - start - ours
-print(f"{rows:,} rows in {ours:.2f} s; {events:,} events in {theirs:.2f} s: {theirs / ours:.0f}×")
-sys.exit(theirs < 20 * ours)
+    return time.perf_counter() - start, rows
+
+
+WORK.mkdir(parents=True, exist_ok=True)
+path = trace_of(10**7)
+ours, rows = sorted(with_module(path) for _ in range(ROUNDS))[ROUNDS // 2]
+start = time.perf_counter()
+with otf2.reader.open(str(path)) as reader:
+    events = sum(1 for _ in reader.events)
+theirs = time.perf_counter() - start
+line = f"{rows:,} rows in {ours:.2f} s; {events:,} events in {theirs:.1f} s: {theirs / ours:.0f}×"
+sys.exit(not check(line, theirs >= 20 * ours))

@@ -7,4 +7,4 @@ source scripts/install.sh
 install_build_tools
 cargo build --release --locked
 cc -g -O1 -fno-omit-frame-pointer -pthread examples/split.c -o target/split
-target/release/vesper -g --force -o target/example-trace -- target/split
+target/release/vesper --force -o target/example-trace -- target/split

@@ -8,10 +8,11 @@ import shutil
 import subprocess
 import tempfile
 import warnings
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 try:
     import pyarrow as pa
@@ -50,39 +51,74 @@ def _vesper(*words: str) -> str:
     return done.stdout
 
 
-def _table(directory: Path, name: str, layout: dict[str, Any]) -> pa.Table:
-    rows, columns = layout["rows"], {}
-    for number, column in enumerate(layout["columns"]):
-        words = pa.py_buffer((directory / f"{name}.{number}").read_bytes())
-        if column["kind"] == "float":
-            columns[column["name"]] = pa.Array.from_buffers(pa.float64(), rows, [None, words])
-            continue
-        # A word is the value plus 1, or 0 for none.
-        kind = pa.uint64() if column["kind"] == "unsigned" else pa.int64()
-        stored = pa.Array.from_buffers(kind, rows, [None, words])
-        valid = pc.not_equal(stored, pa.scalar(0, kind)).buffers()[1]
-        values = pc.subtract(pa.Array.from_buffers(kind, rows, [valid, words]), pa.scalar(1, kind))
-        if column["kind"] != "lookup":
-            columns[column["name"]] = values
-        for field, entries in column["fields"]:
-            if field in ("rank", "pid", "line"):
-                columns[field] = pa.array(entries, pa.int64()).take(values)
-            else:
-                columns[field] = pa.array(entries, pa.string()).dictionary_encode().take(values)
-    return pa.table(columns)
+class _Columns(NamedTuple):
+    """A table as the program exports it."""
+
+    rows: int
+    layouts: list[dict[str, Any]]
+    words: list[pa.Buffer]
+
+
+def _export(*words: str) -> dict[str, _Columns]:
+    """The files are mapped, so their space is freed with the last buffer."""
+
+    def mapped(path: str) -> pa.Buffer:
+        with pa.memory_map(path) as file:
+            return file.read_buffer()
+
+    directory = tempfile.mkdtemp()
+    try:
+        tables = json.loads(_vesper("export", "--format", "columns", "-o", directory, *words))
+        return {
+            name: _Columns(
+                table["rows"],
+                table["columns"],
+                [mapped(f"{directory}/{name}.{n}") for n in range(len(table["columns"]))],
+            )
+            for name, table in tables.items()
+        }
+    finally:
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+def _arrays(rows: int, column: dict[str, Any], words: pa.Buffer) -> dict[str, pa.Array]:
+    if column["kind"] == "float":
+        return {column["name"]: pa.Array.from_buffers(pa.float64(), rows, [None, words])}
+    # A word is the value plus 1, or 0 for none.
+    kind = pa.uint64() if column["kind"] == "unsigned" else pa.int64()
+    stored = pa.Array.from_buffers(kind, rows, [None, words])
+    valid = pc.not_equal(stored, pa.scalar(0, kind)).buffers()[1]
+    values = pc.subtract(pa.Array.from_buffers(kind, rows, [valid, words]), pa.scalar(1, kind))
+    arrays = {} if column["kind"] == "lookup" else {column["name"]: values}
+    for field, entries in column["fields"]:
+        if field in ("rank", "pid", "line"):
+            arrays[field] = pa.array(entries, pa.int64()).take(values)
+        else:
+            arrays[field] = pa.array(entries, pa.string()).dictionary_encode().take(values)
+    return arrays
+
+
+def _table(columns: _Columns) -> pa.Table:
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        parts = threads.map(partial(_arrays, columns.rows), columns.layouts, columns.words)
+        return pa.table(dict(pair for part in parts for pair in part.items()))
 
 
 class Trace:
-    """A trace as Arrow tables. Each is read when it is first used."""
+    """A trace as Arrow tables. Each is made when it is first used."""
 
     def __init__(self, path: str, filters: list[str]) -> None:
         self._words = [*filters, "--", path]
 
+    @cached_property
+    def _events(self) -> dict[str, _Columns]:
+        """One pass over the trace gives the samples, the spans and the metrics."""
+        return _export(*self._words)
+
     def _read(self, name: str) -> pa.Table:
-        with tempfile.TemporaryDirectory() as directory:
-            options = ["--format", "columns", "--table", name, "-o", directory]
-            layout = json.loads(_vesper("export", *options, *self._words))
-            return _table(Path(directory), name, layout)
+        table = _table(self._events[name])
+        del self._events[name]
+        return table
 
     @cached_property
     def samples(self) -> pa.Table:
@@ -102,7 +138,7 @@ class Trace:
     @cached_property
     def messages(self) -> pa.Table:
         """A row for each point-to-point message of MPI."""
-        return self._read("messages")
+        return _table(_export("--table", "messages", *self._words)["messages"])
 
     @cached_property
     def findings(self) -> pa.Table:
