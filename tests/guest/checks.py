@@ -104,14 +104,17 @@ def frame_pointer_stacks():
 
 
 def kernel_stacks_and_waits():
-    run(f"{RECORD} -g --off-cpu sh -c 'sleep 1; dd if=/dev/zero of=/dev/null count=50000'", 0)
+    load = "sleep 1; dd if=/dev/zero of=/dev/null bs=16k count=20000"
+    run(f"{RECORD} -g --off-cpu sh -c '{load}'", 0)
     found = report()
     assert any("nanosleep" in wait["call"] and wait["ns"] > 9e8 for wait in found["waits"])
     assert share(found, "vfs_read", "total") > 0.05, found["profiles"][0]["functions"][:5]
 
 
 def python_frames():
-    script = "import time\ndef spin():\n while time.thread_time() < 2: sum(range(999))\nspin()"
+    # The interpreter's start takes a while here, so the loop runs five times as long as that.
+    script = "import time\ndef spin(end):\n while time.thread_time() < end: sum(range(999))\n"
+    script += "spin(1 + 6 * time.thread_time())"
     run(f"{RECORD} -g python3.11 -c '{script}'")
     found = report()
     assert share(found, "py::spin", "total") > 0.7, found["profiles"][0]["functions"][:5]

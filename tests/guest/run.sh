@@ -41,6 +41,8 @@ export PATH=/bin:/usr/bin:/check
 mount -t proc proc /proc && mount -t sysfs sys /sys && mount -t devtmpfs dev /dev
 mkdir /dev/shm && chmod 1777 /tmp /dev/shm && cd /tmp
 echo 2 >/proc/sys/kernel/perf_event_paranoid
+# Emulated interrupts are so slow that the kernel would throttle sampling.
+echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 python3.11 -u /check/checks.py
 poweroff -f
 INIT

@@ -8,6 +8,10 @@ use crate::analysis::model::Estimate;
 
 /// A launch stands in for another if their sizes differ by at most this factor.
 const SIMILAR: f64 = 1.25;
+/// A grid can depend on the data, so a stream can have as many shapes as launches.
+const MOST_SHAPES: usize = 4096;
+/// All shapes past those. It is similar to no other.
+const OTHER_SHAPES: Shape = Shape { size: u64::MAX, threads: 0, registers: 0, shared_memory: 0 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Shape {
@@ -114,6 +118,15 @@ impl Totals {
     }
 }
 
+/// Where a stream adds up these launches.
+#[inline]
+pub fn totals_for(all: &mut FxHashMap<Launches, Totals>, mut key: Launches) -> &mut Totals {
+    if all.len() >= MOST_SHAPES && !all.contains_key(&key) {
+        key.shape = OTHER_SHAPES;
+    }
+    all.entry(key).or_default()
+}
+
 /// The item whose size is nearest to `wanted`, if it is similar.
 pub fn nearest_in_size<T>(items: impl Iterator<Item = (T, f64)>, wanted: f64) -> Option<T> {
     let factor = |size: f64| size.max(wanted).max(1.0) / size.min(wanted).max(1.0);
@@ -170,6 +183,24 @@ pub fn estimate_untimed(all: &mut FxHashMap<Launches, Totals>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn shapes_past_the_limit_share_their_totals_and_their_mean() {
+        let mut all = FxHashMap::default();
+        let mut add = |size, ns| {
+            let key =
+                Launches { region: 0, shape: Shape { size, ..Shape::default() }, ranges: None };
+            totals_for(&mut all, key).add(ns, false, 0.0);
+        };
+        (0..4096).for_each(|size| add(size, Some(10)));
+        (4096..10_000).for_each(|size| add(size, Some(30)));
+        [5, 20_000].into_iter().for_each(|size| add(size, None));
+        estimate_untimed(&mut all);
+        let mut sum = Totals::default();
+        all.values().for_each(|totals| sum.merge(totals));
+        let timed = 4096 * 10 + 5904 * 30;
+        assert_eq!((all.len(), sum.ns(), sum.estimate().estimated_ns), (4097, timed, timed + 40));
+    }
 
     #[test]
     fn untimed_launches_get_the_mean_of_their_shape_or_of_a_similar_one() {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::idle::Device;
-use super::launch_times::{Launches, Shape, Totals};
+use super::launch_times::{Launches, Shape, Totals, totals_for};
 use super::unwatched::Unwatched;
 use crate::analysis::intervals::Interval;
 use crate::analysis::runtimes::{Runtime, Runtimes};
@@ -89,7 +89,7 @@ pub fn read(
         }
         let (work, region) = (Work::of(trace, &span), trace.region(span.region));
         let launches = Launches { region: span.region, shape: work.shape, ranges: work.ranges };
-        let total = totals.entry(launches).or_default();
+        let total = totals_for(totals, launches);
         let sample = unwatched.and_then(|unwatched| unwatched.sample_at(span.start));
         total.add(
             (!work.is_untimed).then_some(ns),

@@ -14,6 +14,7 @@ use super::walker::Walker;
 use super::{Config, SOURCE, Scope};
 use crate::clock::Time;
 use crate::event::{Event, Pid, SamplerId, Tid};
+use crate::message::counted;
 use crate::schema::{ArchiveProperty, names};
 use crate::source::perf::{Body, Payload, Record};
 use crate::spool::Sink;
@@ -407,10 +408,8 @@ impl Interpreter {
         std::mem::take(&mut self.tasks.python).finish(sink);
         self.tasks.tracers.finish(sink);
         if self.throttled > 0 {
-            let times = self.throttled;
-            sink.incomplete(format_args!(
-                "the kernel paused sampling {times} times; lower the rate"
-            ));
+            let times = counted(self.throttled, "time");
+            sink.incomplete(format_args!("the kernel paused sampling {times}; lower the rate"));
         }
         if self.coverage == Coverage::Cpus
             || self.samples.is_none_or(|samples| samples.longest_gap.is_none())
