@@ -4,7 +4,7 @@
 PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
 BUILD_PACKAGES=(gcc libc6-dev pkg-config libotf2-trace-dev otf2-tools)
 # What the tests build their own programs and stand-ins with.
-TEST_PACKAGES=(g++ clang binutils bsdutils util-linux python3-venv)
+TEST_PACKAGES=(g++ clang binutils bsdutils util-linux python3-venv xz-utils)
 
 # missing_packages PACKAGE...
 missing_packages() {

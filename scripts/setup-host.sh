@@ -17,7 +17,7 @@ if ! cmp -s viewer/package-lock.json viewer/node_modules/installed.json; then
 fi
 
 install_packages default-jdk-headless dwz lld llvm
-install_packages debuginfod gfortran libc6-dbg mount python3-numpy xz-utils
+install_packages debuginfod gfortran libc6-dbg mount python3-numpy
 install_perf
 install_pythons
 
