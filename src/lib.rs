@@ -6,6 +6,7 @@ mod analysis;
 mod cli;
 mod clock;
 mod control;
+mod cpu_share;
 mod doctor;
 mod event;
 mod export;

@@ -8,16 +8,23 @@ use std::time::{Duration, Instant};
 use super::address_space::AddressSpace;
 use super::mapped_files::Files;
 use crate::clock::Time;
+use crate::cpu_share::{Began, CpuShare};
 use crate::event::Pid;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// The pause after a check is this many times as long as the check.
-const PAUSE_FACTOR: u32 = 500;
+/// Checking takes at most one part in so many of a CPU, within those pauses.
+const COST_DIVISOR: u32 = 500;
 
-#[derive(Default)]
 pub struct MapsCheck {
-    next: Option<Instant>,
+    next: Instant,
+    share: CpuShare,
+}
+
+impl Default for MapsCheck {
+    fn default() -> Self {
+        Self { next: Instant::now(), share: CpuShare::one_in(COST_DIVISOR) }
+    }
 }
 
 impl MapsCheck {
@@ -28,10 +35,10 @@ impl MapsCheck {
         spaces: impl Iterator<Item = (Pid, &'a mut AddressSpace)>,
         time: Time,
     ) {
-        let start = Instant::now();
-        if self.next.is_some_and(|next| start < next) {
+        if Instant::now() < self.next {
             return;
         }
+        let began = Began::now();
         let has_deleted = files.look_for_deleted();
         for (pid, space) in spaces {
             space.find_missed(files, pid.main_thread());
@@ -39,7 +46,7 @@ impl MapsCheck {
                 space.release_deleted(pid.main_thread(), time);
             }
         }
-        let pause = (start.elapsed() * PAUSE_FACTOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        self.next = Some(start + pause);
+        self.next =
+            self.share.charge(began).clamp(began.time + SHORTEST_PAUSE, began.time + LONGEST_PAUSE);
     }
 }

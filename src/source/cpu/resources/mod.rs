@@ -15,6 +15,7 @@ use self::counts::{ProcessCounts, ThreadCounts};
 use self::limits::{CgroupId, Limits};
 use super::tasks::{Tasks, Thread};
 use crate::clock::Time;
+use crate::cpu_share::{Began, CpuShare};
 use crate::event::{Definition, Event, MetricSetId, Owner, Pid, TextId, ThreadUsage, Tid, TrackId};
 use crate::machine::ranges;
 use crate::schema::{MetricName, TrackName};
@@ -62,9 +63,9 @@ struct KnownProcess {
 pub struct Resources {
     start: Instant,
     next_round: Instant,
-    /// What this round has yet to read, and how long it has read so far.
+    share: CpuShare,
+    /// What this round has yet to read.
     pending: Vec<Item>,
-    spent: Duration,
     threads: FxHashMap<Tid, KnownThread>,
     processes: FxHashMap<Pid, KnownProcess>,
     tracks: usize,
@@ -75,14 +76,13 @@ pub struct Resources {
 
 impl Resources {
     pub fn new() -> Self {
-        let (pending, spent, threads, processes, tracks, limits, cpu_lists, metric_sets) =
+        let (pending, threads, processes, tracks, limits, cpu_lists, metric_sets) =
             Default::default();
-        let (start, next_round) = (Instant::now(), Instant::now());
         Self {
-            start,
-            next_round,
+            start: Instant::now(),
+            next_round: Instant::now(),
+            share: CpuShare::one_in(COST_DIVISOR),
             pending,
-            spent,
             threads,
             processes,
             tracks,
@@ -94,22 +94,21 @@ impl Resources {
 
     /// To be called after each drain. `horizon` is the time up to which `tasks` is current.
     pub fn poll(&mut self, tasks: &Tasks, sink: &mut Sink, horizon: Time) {
-        let began = Instant::now();
+        if self.pending.is_empty() && Instant::now() < self.next_round {
+            return;
+        }
+        let began = Began::now();
         if self.pending.is_empty() {
-            if began < self.next_round {
-                return;
-            }
             self.begin_round(tasks);
         }
-        while began.elapsed() < LONGEST_TURN
+        while began.time.elapsed() < LONGEST_TURN
             && let Some(item) = self.pending.pop()
         {
             self.read(item, tasks, sink, horizon);
         }
-        self.spent += began.elapsed();
         let usual = (self.start.elapsed() / ROUNDS_BEFORE_IT_DOUBLES).clamp(INTERVAL.0, INTERVAL.1);
         // The drains are 50 ms apart, and a round should not miss one by a moment.
-        self.next_round = began + usual.mul_f32(0.9).max(self.spent * COST_DIVISOR);
+        self.next_round = self.share.charge(began).max(began.time + usual.mul_f32(0.9));
     }
 
     /// Reads all that is still running.
@@ -135,7 +134,6 @@ impl Resources {
         let threads = tasks.threads.iter().filter(has_run);
         let items = threads.flat_map(|(&tid, t)| [Item::Process(t.pid), Item::Thread(tid)]);
         self.pending = Vec::from_iter(BTreeSet::from_iter(items));
-        self.spent = Duration::ZERO;
         self.limits.forget_readings();
     }
 
