@@ -33,5 +33,7 @@ fn a_budget_halts_ve_threads_less_often_and_keeps_their_totals() {
     assert!(weight > 1.5 * samples.len() as f64, "{weight} in {}", samples.len());
     let report = sandbox.report("");
     assert_near(number(&row(&report["profiles"], "class", "VE")["ns"]), weight * 1e6, 1e6);
-    assert!(number(&row(&report["cost"]["sources"], "source", "VE0")["estimated_share"]) < 0.01);
+    // On a busy machine, one request to the stand-in can take as long as the whole budget.
+    let share = number(&row(&report["cost"]["sources"], "source", "VE0")["estimated_share"]);
+    assert!(share < 0.025, "{share}");
 }

@@ -64,7 +64,10 @@ def samples():
     found = report()
     profile = found["profiles"][0]
     assert ("cycles" in profile["event"]) == HAS_PMU, profile["event"]
-    near(share(found, "three_quarters"), 0.75, 0.06)
+    # The loader's start takes some percent in a guest.
+    three, one = (share(found, name) for name in ("three_quarters", "one_quarter"))
+    assert three + one > 0.85, profile["functions"][:9]
+    near(three / (three + one), 0.75, 0.06)
     # QEMU's cycle counter runs at 1 GHz, so in both cases the weights add up to a second.
     near(profile["events"] or profile["ns"], 1e9, 1.5e8)
 

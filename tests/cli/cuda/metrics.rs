@@ -14,7 +14,10 @@ pub fn check_late_readouts(record: impl Fn(&Sandbox, &str) -> Vesper) {
         [(1000, 1, false), (100, 1, false), (100, 1, true), (100, 4, false)]
     {
         let sandbox = Sandbox::new();
-        let options = format!("--cuda-metric-set sm --cuda-readout-interval {microseconds}us");
+        // Under `filter`, other programs' context switches would be among the lost records.
+        let options = format!(
+            "--follow inherit --cuda-metric-set sm --cuda-readout-interval {microseconds}us"
+        );
         let mut running = record(&sandbox, &format!("{options} sh -c 'echo; read _'")).start();
         running.read_line();
         sleep(Duration::from_millis(300));

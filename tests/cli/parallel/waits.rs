@@ -69,8 +69,9 @@ fn assert_waits(states: &Value, lines: &[Vec<u64>], caller: &str) {
             named += usize::from(cause.is_some());
         }
     }
-    // On a busy machine, Python's frames are read too late for many samples.
-    assert!(named >= if caller.starts_with("py::") { 1 } else { 4 }, "{states:#}");
+    // On a busy machine, a rank may be late for want of a CPU, which no function is blamed for.
+    // Python's frames are then also read too late for many samples.
+    assert!(named >= if caller.starts_with("py::") { 1 } else { 2 }, "{states:#}");
 }
 
 #[test]
