@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
+use regex_lite::Regex;
 
 use super::Tracepoint;
 use crate::message::{advice, quoted};
@@ -76,8 +77,8 @@ impl Tracefs {
 
     /// Those that `pattern` matches, where `*` and `?` are wildcards. Never empty.
     pub fn matching(&self, pattern: &str) -> Result<Vec<Tracepoint>> {
-        let (wanted, mut names) = (pattern.replacen('/', ":", 1), self.names());
-        names.retain(|name| matches(wanted.as_bytes(), name.as_bytes()));
+        let (wanted, mut names) = (wildcards(&pattern.replacen('/', ":", 1))?, self.names());
+        names.retain(|name| wanted.is_match(name));
         if names.is_empty() {
             return Err(self.missing(pattern));
         }
@@ -132,21 +133,9 @@ fn mount_privately() -> Option<File> {
     std::thread::scope(|scope| scope.spawn(in_thread).join().ok()?.ok())
 }
 
-fn matches(pattern: &[u8], name: &[u8]) -> bool {
-    // Whether the pattern so far matches each prefix of the name.
-    let mut reached = vec![false; name.len() + 1];
-    reached[0] = true;
-    for &wanted in pattern {
-        if wanted == b'*' {
-            (1..=name.len()).for_each(|len| reached[len] |= reached[len - 1]);
-            continue;
-        }
-        for len in (1..=name.len()).rev() {
-            reached[len] = reached[len - 1] && (wanted == b'?' || wanted == name[len - 1]);
-        }
-        reached[0] = false;
-    }
-    reached[name.len()]
+fn wildcards(pattern: &str) -> Result<Regex> {
+    let pattern = regex_lite::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
+    Ok(Regex::new(&format!("^{pattern}$"))?)
 }
 
 #[cfg(test)]
@@ -154,13 +143,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn wildcards() {
-        let name = b"sched:sched_switch";
+    fn a_pattern_matches_whole_names() {
+        let name = "sched:sched_switch";
         for pattern in ["*", "sched:*", "s?hed:*_sw*ch", "sched:sched_switch**"] {
-            assert!(matches(pattern.as_bytes(), name), "{pattern}");
+            assert!(wildcards(pattern).unwrap().is_match(name), "{pattern}");
         }
-        for pattern in ["", "sched", "*:switch", "sched:sched_switch?", &"*s".repeat(99)] {
-            assert!(!matches(pattern.as_bytes(), name), "{pattern}");
+        for pattern in ["", "sched", "*:switch", "sched.*", "sched:sched_switch?", &"*s".repeat(99)]
+        {
+            assert!(!wildcards(pattern).unwrap().is_match(name), "{pattern}");
         }
     }
 }
