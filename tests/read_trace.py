@@ -194,6 +194,7 @@ def describe_context(context):
         "canonical": region.canonical_name,
         "module": region.description,
         "region": region._ref,
+        "paradigm": region.paradigm.value,
         "file": place.file if place else "",
         "line": place.line_number if place else 0,
         "parent": context.parent._ref if context.parent else None,

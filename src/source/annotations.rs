@@ -121,7 +121,7 @@ fn run(pipe: &Pipe, sink: &mut Sink, stop: &Stop) -> Result<()> {
             std::iter::from_fn(|| take(&mut rest)).for_each(|it| program.handle(it, sink, stop));
             // A page of the pipe is full once the next record does not fit.
             if !rest.is_empty() || len > pipe.capacity / 4 * 3 {
-                program.lose(sink);
+                program.lose("came too fast", sink);
             }
         }
         if is_last {
@@ -183,13 +183,13 @@ impl Program {
         stop: &Stop,
     ) {
         let time = Time::from_raw(time).min(Time::now()).max(self.began);
-        if self.threads.len() >= MAX_THREADS || self.marks.len() >= MAX_THREADS {
-            return self.lose(sink);
-        }
         match kind {
             Kind::Start | Kind::Stop => {
                 sink.schedule().switch_at(time, kind == Kind::Start);
                 stop.wake_sources();
+            }
+            _ if self.threads.len().max(self.marks.len()) >= MAX_THREADS => {
+                self.lose("came from too many threads", sink)
             }
             Kind::Mark => {
                 let activity = self.activity(name, sink);
@@ -233,14 +233,14 @@ impl Program {
     }
 
     /// An end may be missing, so the open ranges would be matched with the wrong ones.
-    fn lose(&mut self, sink: &mut Sink) {
+    fn lose(&mut self, cause: &str, sink: &mut Sink) {
         self.threads
             .values_mut()
             .for_each(|thread| (thread.open, thread.too_deep) = Default::default());
         if !std::mem::replace(&mut self.has_lost, true) {
-            sink.incomplete(
-                "the program's own ranges and marks came too fast, so some are missing",
-            );
+            sink.incomplete(format_args!(
+                "the program's own ranges and marks {cause}, so some are missing"
+            ));
         }
     }
 

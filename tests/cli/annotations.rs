@@ -36,6 +36,7 @@ fn check(sandbox: &Sandbox, command: &str) -> Trace {
         (&report["marks"][0]["name"], &report["spans"][0]["kind"]),
         (&"done".into(), &"Vesper range".into())
     );
+    assert_eq!(trace.contexts[inner.context].paradigm, otf2_sys::OTF2_PARADIGM_USER);
     let pauses = &report["trace"]["pauses"];
     assert_near(
         number(&pauses[1][0]) - number(&pauses[0][1]),
@@ -99,6 +100,17 @@ fn a_program_never_waits_for_a_full_pipe_and_the_trace_says_so() {
     assert_eq!(recording.read_line(), "done");
     nix::sys::signal::kill(recording.recorder(), nix::sys::signal::SIGCONT).unwrap();
     recording.finish().expect(0, "came too fast");
+}
+
+#[test]
+fn past_the_limit_on_threads_the_trace_says_so() {
+    let sandbox = Sandbox::new();
+    // Each record begins a range in another thread. All of them fit into the pipe.
+    let script = "import os, struct
+pipe = os.open(f'/dev/shm/vesper-annotations-{os.getpid()}', os.O_WRONLY)
+for tid in range(1, 16400): os.write(pipe, struct.pack('=Q4I', 0, 1, tid, 0, 0))";
+    let recording = sandbox.vesper("--no-convert -o t").arg(python()).arg("-c").arg(script);
+    recording.run().expect(0, "came from too many threads");
 }
 
 #[test]

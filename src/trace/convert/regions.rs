@@ -116,7 +116,7 @@ impl Regions {
                 RegionKind::Activity(ActivityKind::CudaCall, _) => {
                     (OTF2_REGION_ROLE_WRAPPER, OTF2_PARADIGM_CUDA)
                 }
-                RegionKind::Activity(ActivityKind::Annotation, _) => {
+                RegionKind::Activity(ActivityKind::Annotation | ActivityKind::Range, _) => {
                     (OTF2_REGION_ROLE_CODE, OTF2_PARADIGM_USER)
                 }
                 RegionKind::Activity(ActivityKind::MpiCall, _) => {
@@ -127,7 +127,7 @@ impl Regions {
                 RegionKind::Activity(ActivityKind::OpenMp, _) => {
                     (openmp_role(&region.name), OTF2_PARADIGM_OPENMP)
                 }
-                RegionKind::Activity(ActivityKind::KokkosRange | ActivityKind::Range, _) => {
+                RegionKind::Activity(ActivityKind::KokkosRange, _) => {
                     (OTF2_REGION_ROLE_CODE, OTF2_PARADIGM_KOKKOS)
                 }
                 RegionKind::Root | RegionKind::Activity(ActivityKind::Remark, _) => {

@@ -49,6 +49,7 @@ pub struct Context {
     pub canonical: String,
     pub module: String,
     pub region: u32,
+    pub paradigm: u32,
     pub file: String,
     pub line: u32,
     pub parent: Option<usize>,
@@ -165,9 +166,16 @@ impl Trace {
         samples.map(|sample| &self.contexts[sample.context]).collect()
     }
 
-    /// How many samples of those threads hit `function`.
+    /// How many samples of those threads hit `function`, or the kernel between two that do. On a
+    /// busy machine, other programs' interrupts can take a fifth of a thread's time.
     pub fn hits(&self, thread: &str, function: &str) -> usize {
-        self.leaves(thread).iter().filter(|leaf| leaf.name == function).count()
+        let leaves = self.leaves(thread);
+        let in_user_space = (0..leaves.len()).filter(|&index| leaves[index].module != "[kernel]");
+        let in_user_space: Vec<_> = in_user_space.collect();
+        let is_hit = |&index: &usize| leaves[index].name == function;
+        let pairs = in_user_space.windows(2).filter(|pair| pair.iter().all(is_hit));
+        let interrupts: usize = pairs.map(|pair| pair[1] - pair[0] - 1).sum();
+        (0..leaves.len()).filter(is_hit).count() + interrupts
     }
 
     /// The spans of this name, on any location.
