@@ -63,7 +63,7 @@ fp\t'By frame pointers, in the kernel; cheap, but wrong for code without them'
 dwarf\t'By DWARF tables alone'"
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l stack-size -d 'Copy this many bytes of stack with each sample, up to 63K, and infer no callers beyond them [default: 16K to 63K, as the ring buffers allow]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -s s -l syscall -d 'Record a system call, by its name or number, or `all`; may be repeated' -r
-complete -c vesper -n "__fish_vesper_using_subcommand record" -l follow -d 'How the threads of COMMAND or PID are followed' -r -f -a "auto\t'Filter for cycles and cpu-clock where that is permitted, else inherit'
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l follow -d 'How the threads of COMMAND or PID are followed' -r -f -a "auto\t'Filter for cycles and cpu-clock where that is permitted; inherit with DWARF stacks, --off-cpu, -s, --posix-io and all other events'
 filter\t'Sample whole CPUs and keep the followed threads; this sees short threads, but all tasks on a CPU share one period'
 inherit\t'Give each thread events of its own; this leaves other processes alone'"
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cgroup -d 'With -a or -A, record only this cgroup and those below it' -r -F
@@ -245,7 +245,7 @@ fp\t'By frame pointers, in the kernel; cheap, but wrong for code without them'
 dwarf\t'By DWARF tables alone'"
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l stack-size -d 'Copy this many bytes of stack with each sample, up to 63K, and infer no callers beyond them [default: 16K to 63K, as the ring buffers allow]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -s s -l syscall -d 'Record a system call, by its name or number, or `all`; may be repeated' -r
-complete -c vesper -n "__fish_vesper_using_subcommand job" -l follow -d 'How the threads of COMMAND or PID are followed' -r -f -a "auto\t'Filter for cycles and cpu-clock where that is permitted, else inherit'
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l follow -d 'How the threads of COMMAND or PID are followed' -r -f -a "auto\t'Filter for cycles and cpu-clock where that is permitted; inherit with DWARF stacks, --off-cpu, -s, --posix-io and all other events'
 filter\t'Sample whole CPUs and keep the followed threads; this sees short threads, but all tasks on a CPU share one period'
 inherit\t'Give each thread events of its own; this leaves other processes alone'"
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cgroup -d 'With -a or -A, record only this cgroup and those below it' -r -F
@@ -389,7 +389,7 @@ fp\t'By frame pointers, in the kernel; cheap, but wrong for code without them'
 dwarf\t'By DWARF tables alone'"
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l stack-size -d 'Copy this many bytes of stack with each sample, up to 63K, and infer no callers beyond them [default: 16K to 63K, as the ring buffers allow]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -s s -l syscall -d 'Record a system call, by its name or number, or `all`; may be repeated' -r
-complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l follow -d 'How the threads of COMMAND or PID are followed' -r -f -a "auto\t'Filter for cycles and cpu-clock where that is permitted, else inherit'
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l follow -d 'How the threads of COMMAND or PID are followed' -r -f -a "auto\t'Filter for cycles and cpu-clock where that is permitted; inherit with DWARF stacks, --off-cpu, -s, --posix-io and all other events'
 filter\t'Sample whole CPUs and keep the followed threads; this sees short threads, but all tasks on a CPU share one period'
 inherit\t'Give each thread events of its own; this leaves other processes alone'"
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cgroup -d 'With -a or -A, record only this cgroup and those below it' -r -F

@@ -112,7 +112,10 @@ impl Cut {
             Event::Io { track, handle, number, step, .. } => {
                 let operation = (track, handle, number);
                 let is_whole = match step {
-                    IoStep::Begin { .. } => is_kept && (self.operations.insert(operation) | true),
+                    IoStep::Begin { .. } => {
+                        self.operations.extend(is_kept.then_some(operation));
+                        is_kept
+                    }
                     IoStep::Issued => self.operations.contains(&operation),
                     IoStep::Complete { .. } => self.operations.remove(&operation),
                 };

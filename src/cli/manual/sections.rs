@@ -23,6 +23,7 @@ const STATUSES: &[Entry] = &[
     ("vesper record job", "COMMAND's", "Once COMMAND has started, even if recording fails later; 128 + N after signal N."),
     ("*", "0", "It succeeded."),
     ("vesper doctor", "1", "The doctor finds that the recording would be refused, or that nothing can be sampled."),
+    ("vesper report", "1", "With --fail-if-slower, the run got slower."),
     ("*", "2", "The usage was wrong."),
     ("*", "125", "Vesper itself failed. The message names the cause and the remedy."),
     ("vesper record job", "126", "COMMAND could not be executed."),

@@ -33,7 +33,7 @@ pub struct Attributes {
     pub with_kernel: bool,
     /// Whether sideband records (forks, mappings, switches) come from a separate event, so that
     /// sampling can be disabled in a pause.
-    pub keeps_books_apart: bool,
+    pub has_sideband_event: bool,
 }
 
 impl Attributes {
@@ -49,7 +49,7 @@ impl Attributes {
             with_maps: config.needs_maps(),
             with_switches: config.needs_switches(),
             with_kernel: false,
-            keeps_books_apart: false,
+            has_sideband_event: false,
         };
         found.extra_event(cpus).map_err(|errno| refusal(errno, wants_cpus))?;
         if let Some(name) = &config.cgroup {
@@ -74,7 +74,7 @@ impl Attributes {
         if let Some(sampling) = &config.sampling {
             found.stacks = sampling.stacks.then(|| config.stack_copy());
             found.add_sampling(sampling, config, cpus, sink)?;
-            found.keeps_books_apart = sink.schedule().may_stop_sampling();
+            found.has_sideband_event = sink.schedule().may_stop_sampling();
         }
         Ok(found)
     }
@@ -195,8 +195,8 @@ impl Attributes {
 
     /// The event for sideband records, if they have a separate one.
     pub fn sideband_event(&self) -> Option<perf_event_attr> {
-        let alone = || Self { keeps_books_apart: false, ..self.without_samples() }.attr(None);
-        self.keeps_books_apart.then(alone)
+        let alone = || Self { has_sideband_event: false, ..self.without_samples() }.attr(None);
+        self.has_sideband_event.then(alone)
     }
 
     pub fn sampler(&self) -> Option<Sampler> {
@@ -227,7 +227,7 @@ impl Attributes {
         attr.set_exclude_kernel((!self.with_kernel).into());
         attr.set_exclude_callchain_kernel((!self.with_kernel).into());
         attr.set_exclude_hv((!self.with_kernel).into());
-        if self.keeps_books_apart {
+        if self.has_sideband_event {
             return attr;
         }
         attr.set_context_switch(self.with_switches.into());

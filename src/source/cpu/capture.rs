@@ -268,11 +268,11 @@ impl Capture {
 
     /// Enables or disables the sampling events, if sideband records have separate events.
     pub fn set_sampling(&mut self, is_on: bool) {
-        if self.attributes.keeps_books_apart && self.is_sampling != is_on {
+        if self.attributes.has_sideband_event && self.is_sampling != is_on {
             self.is_sampling = is_on;
-            let is_probe =
+            let is_extra =
                 |event: &PerfEvent| event.id().is_ok_and(|id| self.roles.contains_key(&id));
-            self.events().filter(|e| !is_probe(e)).for_each(|event| _ = event.set_enabled(is_on));
+            self.events().filter(|e| !is_extra(e)).for_each(|event| _ = event.set_enabled(is_on));
         }
     }
 

@@ -102,7 +102,8 @@ impl Rate {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Follow {
-    /// Filter for cycles and cpu-clock where that is permitted, else inherit
+    /// Filter for cycles and cpu-clock where that is permitted; inherit with DWARF stacks, --off-cpu,
+    /// -s, --posix-io and all other events
     #[default]
     Auto,
     /// Sample whole CPUs and keep the followed threads; this sees short threads, but all tasks on a CPU share one period

@@ -19,7 +19,8 @@ use crate::source::perf::Stack;
 use crate::spool::Sink;
 use crate::symbols::{AddressSpace, Callers, Origin, Program, Stacks, Truncation, Unwinder};
 
-const HASTE_NANOSECONDS: u64 = 500_000_000;
+/// For this long after callers could not be inferred, the pause between drains is short.
+const RECENT_NANOSECONDS: u64 = 500_000_000;
 const SHORT_PAUSE: Duration = Duration::from_millis(2);
 
 /// The frames of the last walk.
@@ -78,7 +79,7 @@ impl Walker {
     /// How long the next drain may wait. Callers are inferred from the running thread, which must
     /// still be in the same call, so the drains come faster while that fails.
     pub fn longest_pause(&self, now: Time) -> Duration {
-        let is_recent = |miss: Time| now.since(miss) < HASTE_NANOSECONDS;
+        let is_recent = |miss: Time| now.since(miss) < RECENT_NANOSECONDS;
         if self.last_miss.is_some_and(is_recent) { SHORT_PAUSE } else { Duration::MAX }
     }
 

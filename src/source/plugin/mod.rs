@@ -144,7 +144,7 @@ impl Plugin {
             Ok(status) if error.kind() != ErrorKind::InvalidData => {
                 anyhow!("it has ended with {status}")
             }
-            _ => anyhow!("it has sent nonsense"),
+            _ => anyhow!("it has sent an invalid message"),
         }
     }
 

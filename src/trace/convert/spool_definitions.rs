@@ -146,11 +146,11 @@ impl SpoolDefinitions {
         }
     }
 
-    /// A track whose definition was damaged counts as a stream.
     pub fn text(&self, id: TextId) -> Option<&str> {
         Some(&self.texts[*self.text_positions.get(&id)? as usize])
     }
 
+    /// A track whose definition was damaged counts as a stream.
     pub fn track_info(&self, track: TrackId) -> TrackInfo {
         self.track_infos.get(&track).copied().unwrap_or(TrackKind::Stream.into())
     }

@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::clocks::Clocks;
 use crate::machine::ranges;
+use crate::message::counted;
 use crate::schema::{ArchiveProperty, Cost, Merging, StackCounts};
 use crate::trace::read::{MergeInput, Properties};
 use crate::trace::totals::Totals;
@@ -161,11 +162,10 @@ pub fn combine(
     totals.lost.extend(lost.filter(|&count| count > 0).map(|count| ("in all".into(), count)));
     let ranks: BTreeSet<_> = inputs.iter().filter_map(rank).collect();
     let hosts: IndexSet<_> = inputs.iter().flat_map(|input| host(input).lines()).collect();
-    let counted =
-        |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let (count, noun) =
         if ranks.is_empty() { (inputs.len(), "trace") } else { (ranks.len(), "rank") };
-    let what = format!("{} on {}", counted(count, noun), counted(hosts.len(), "node"));
+    let what =
+        format!("{} on {}", counted(count as u64, noun), counted(hosts.len() as u64, "node"));
     let agreement = match clocks.error() {
         Some(0) => "one for all".into(),
         Some(error) => format!("agree within {:.3} ms", error as f64 / 1e6),

@@ -77,7 +77,7 @@ impl Reader {
     pub fn finish(self, sink: &mut Sink) {
         drop(self.requests);
         if self.thread.join().is_err() {
-            sink.incomplete("reading Python's stacks failed: a defect in Vesper");
+            sink.incomplete("reading Python's stacks failed: a bug in Vesper");
         }
     }
 }

@@ -21,9 +21,9 @@ use crate::machine::ranges;
 use crate::schema::{MetricName, TrackName};
 use crate::spool::Sink;
 
-/// The time between rounds grows with the recording, from the first of these to the second.
+/// The time between rounds is one part in so many of the recording so far, within these bounds.
 const INTERVAL: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(1));
-const ROUNDS_BEFORE_IT_DOUBLES: u32 = 100;
+const INTERVAL_DIVISOR: u32 = 100;
 /// Reading takes at most one part in so many of a CPU, and at most this long between two drains.
 const COST_DIVISOR: u32 = 200;
 const LONGEST_TURN: Duration = Duration::from_millis(2);
@@ -106,7 +106,7 @@ impl Resources {
         {
             self.read(item, tasks, sink, horizon);
         }
-        let usual = (self.start.elapsed() / ROUNDS_BEFORE_IT_DOUBLES).clamp(INTERVAL.0, INTERVAL.1);
+        let usual = (self.start.elapsed() / INTERVAL_DIVISOR).clamp(INTERVAL.0, INTERVAL.1);
         // The drains are 50 ms apart, and a round should not miss one by a moment.
         self.next_round = self.share.charge(began).max(began.time + usual.mul_f32(0.9));
     }
