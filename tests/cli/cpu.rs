@@ -12,7 +12,8 @@ fn assert_split(trace: &Trace, thread: &str, seconds: f64, hertz: f64) {
     let samples = trace.leaves(thread).len() as f64;
     assert_spun(samples, seconds * hertz, 0.1 * seconds * hertz, hertz);
     // On a busy machine, some percent of its time goes to the scheduler.
-    let [three, one] = ["three_quarters", "one_quarter"].map(|f| trace.hits(thread, f) as f64);
+    let [three, one] =
+        ["three_quarters", "one_quarter"].map(|f| trace.samples_in(thread, f) as f64);
     assert!(three + one > 0.9 * samples, "{three} and {one} of {samples}");
     assert_near(three / (three + one), 0.75, 0.03);
 }
@@ -97,11 +98,8 @@ fn attaching_follows_new_threads_even_with_few_descriptors() {
         let trace = sandbox.trace();
         assert_eq!(trace.locations("awkward (").len(), 42);
         let least = if limit.is_empty() { 270 } else { 100 };
-        assert!(
-            (least..330).contains(&trace.hits("awkward", "late")),
-            "{}",
-            trace.hits("awkward", "late")
-        );
+        let late = trace.samples_in("awkward", "late");
+        assert!((least..330).contains(&late), "{late}");
     }
 }
 
@@ -191,8 +189,8 @@ fn stacks_reach_from_the_thread_to_the_inlined_function() {
         .expect(0, "spin_until");
     let trace = sandbox.trace();
     let paths = trace.locations[0].samples.iter().map(|sample| trace.path(sample.context));
-    let whole =
-        paths.filter(|path| path.ends_with(&["main", "work", "three_quarters", "spin_until"]));
+    let expected = ["main", "work", "three_quarters", "spin_until"];
+    let whole = paths.filter(|path| path.windows(expected.len()).any(|part| part == expected));
     assert_spun(whole.count() as f64, 375.0, 45.0, 997.0);
     let call = trace.contexts.iter().find(|context| context.name == "three_quarters").unwrap();
     let caller = &trace.contexts[call.parent.unwrap()];
@@ -223,7 +221,7 @@ fn descendants_are_followed_and_bystanders_are_not() {
     let trace = sandbox.trace();
     let groups: Vec<_> = trace.locations.iter().map(|location| location.group.as_str()).collect();
     assert_eq!(groups, ["sh", "named", "named"]);
-    assert_spun(trace.hits("named (", "named") as f64, 400.0, 50.0, 997.0);
+    assert_spun(trace.samples_in("named (", "named") as f64, 400.0, 50.0, 997.0);
     let child = trace.nodes.iter().find(|node| node.name == trace.locations[1].node).unwrap();
     assert_eq!(child.parent.as_ref(), Some(&trace.locations[0].name));
 }

@@ -87,7 +87,9 @@ fn an_exec_from_a_second_thread() {
             .arg(named(""))
             .succeed();
         let trace = sandbox.trace();
-        assert!(trace.hits("awkward (", "before_exec") > 70 && trace.hits("named (", "named") > 0);
+        assert!(
+            trace.samples_in("awkward (", "before_exec") > 70 && trace.hits("named (", "named") > 0
+        );
         assert_named(&trace, "named");
     }
 }
@@ -105,7 +107,10 @@ fn a_stripped_function_is_one_offset_until_its_debug_file_is_there() {
     sandbox.vesper("--force -o t ./p").succeed();
     let symbols = sandbox.command("nm").arg(named("")).succeed().stdout;
     let address = symbols.lines().find_map(|line| line.strip_suffix(" t named")).unwrap();
-    assert!(sandbox.trace().hits("p (", &format!("p+0x{}", address.trim_start_matches('0'))) > 160);
+    assert!(
+        sandbox.trace().samples_in("p (", &format!("p+0x{}", address.trim_start_matches('0')))
+            > 160
+    );
 }
 
 #[test]

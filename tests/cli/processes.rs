@@ -154,7 +154,7 @@ fn job_limits_a_recording_to_that_jobs_processes() {
         };
         record_jobs(&sandbox, &mut jobs, recorder);
         let trace = sandbox.trace();
-        assert_spun(trace.hits("worker", "compute") as f64, 900.0, 200.0, 997.0);
+        assert_spun(trace.samples_in("worker", "compute") as f64, 900.0, 200.0, 997.0);
         assert_eq!(trace.locations("samples for cpu").is_empty(), options != "-A");
         let owners = &report(&sandbox, "t --by user")["owners"];
         assert_eq!((&owners[0]["name"], &owners[1]), (&json!("nobody"), &Value::Null), "{options}");

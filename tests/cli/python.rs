@@ -123,7 +123,7 @@ fn no_python_leaves_the_interpreters_own_frames_and_no_option_changes_the_enviro
     assert!(trace.hits("", "_PyEval_EvalFrameDefault") > 50);
     assert!(trace.contexts.iter().all(|context| !context.name.starts_with("py::")));
     let (_, trace) = record("--no-python --python", SYSTEM_PYTHON.as_ref(), "forked");
-    assert!(trace.hits("", "py::spin") > 250);
+    assert!(trace.samples_in("", "py::spin") > 250);
     let outcome = Sandbox::new().vesper("-g --python sh -c 'echo $PYTHONPERFSUPPORT'").succeed();
     assert_eq!(outcome.stdout, "\n");
 }
@@ -256,5 +256,5 @@ fn an_unknown_version_gets_one_notice_and_native_stacks() {
     sandbox.install(&build::program("tests/stand-ins/future_python.c", "-rdynamic"), "python3.99");
     let outcome = sandbox.vesper("-o t sh -c './python3.99; ./python3.99'").succeed();
     assert_eq!(outcome.stderr.matches("Python 3.99 gets only native stacks").count(), 1);
-    assert!(sandbox.trace().hits("", "Py_Initialize") > 100);
+    assert!(sandbox.trace().samples_in("", "Py_Initialize") > 100);
 }

@@ -31,7 +31,7 @@ fn after_a_kill_the_command_runs_on_and_the_spool_gives_a_trace() {
         sandbox.vesper("recover t").run().expect(0, "nothing to recover");
         let trace = sandbox.trace();
         assert_eq!(trace.property("COMPLETE"), "false");
-        assert_spun(trace.hits("split", "three_quarters") as f64, 375.0, 40.0, 997.0);
+        assert_spun(trace.samples_in("split", "three_quarters") as f64, 375.0, 40.0, 997.0);
     }
 }
 

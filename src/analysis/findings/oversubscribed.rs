@@ -24,10 +24,9 @@ pub fn find(run: &Run<'_>) -> Option<Finding> {
     let ((&(host, allowed), threads), cost) = greatest(costs).filter(|g| run.matters(g.1))?;
     let wanted: f64 = threads.iter().map(|thread| thread.wanted_cpu()).sum();
     let (share, cpus) = (waited(threads) / wanted, threads[0].allowed_cpus().len());
-    let (who, list) = (counted(threads.len() as u64, "busy thread"), format!("CPUs {allowed}"));
-    let list = run
-        .selection
-        .on_host_node(host, if cpus == 1 { list.replacen('s', "", 1) } else { list }.as_str());
+    let who = counted(threads.len() as u64, "busy thread");
+    let list = format!("{} {allowed}", if cpus == 1 { "CPU" } else { "CPUs" });
+    let list = run.selection.on_host_node(host, &list);
     let life = hull(threads.iter().map(|thread| thread.life));
     // The threads of the program would wait this much if they had the CPUs to themselves.
     let all = run.threads.iter().filter(|thread| thread.host == host).map(Thread::wanted_cpu);

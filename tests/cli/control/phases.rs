@@ -26,7 +26,8 @@ fn second_phase(sandbox: &Sandbox, options: &str, start: impl Fn(), stop: impl F
         leaves.filter(|leaf| leaf.name == phase && own == leaf.module).count()
     };
     assert_eq!([hits("", "first"), hits("", "third")], [0, 0]);
-    assert_spun(hits("middle (", "second") as f64, 200.0, 40.0, 997.0);
+    assert!(hits("middle (", "second") > 0);
+    assert_spun(trace.samples_in("middle (", "second") as f64, 200.0, 40.0, 997.0);
     assert_nothing_in_pauses(&trace);
     assert!(!sandbox.path("t/vesper.control").exists());
     trace

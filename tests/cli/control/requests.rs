@@ -114,7 +114,7 @@ fn no_convert_leaves_a_whole_spool() {
     sandbox.vesper("recover t").succeed();
     let trace = sandbox.trace();
     trace.assert_whole();
-    assert!(["first", "second", "third"].iter().all(|phase| trace.hits("", phase) > 150));
+    assert!(["first", "second", "third"].iter().all(|phase| trace.samples_in("", phase) > 150));
 }
 
 #[test]

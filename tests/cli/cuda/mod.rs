@@ -277,7 +277,8 @@ fn all_three_sources_share_one_trace() {
     let trace = sandbox.trace();
     trace.assert_whole();
     assert!(
-        trace.hits("split", "three_quarters") > 100 && trace.hits(&card.location(tid), "hot") > 5
+        trace.samples_in("split", "three_quarters") > 100
+            && trace.hits(&card.location(tid), "hot") > 5
     );
     assert_eq!(trace.spans("plain").len(), 9);
 }

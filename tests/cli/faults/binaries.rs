@@ -52,7 +52,7 @@ fn a_library_that_is_unloaded_and_deleted_is_let_go_while_its_process_lives() {
     vesper.read_line();
     wait_until(|| !holds(vesper.recorder(), "plugin.so"));
     vesper.finish().expect(0, "");
-    assert!(sandbox.trace().hits("awkward", "named") > 160);
+    assert!(sandbox.trace().samples_in("awkward", "named") > 160);
 }
 
 #[test]
@@ -68,5 +68,5 @@ fn memory_does_not_grow_with_the_number_of_programs() {
     // Copies of all would take 360 MiB.
     assert!(peak < 260 << 10, "{peak} KiB");
     vesper.finish().expect(0, "");
-    assert!(sandbox.trace().hits("test", "named") > 24 * 160);
+    assert!(sandbox.trace().samples_in("test", "named") > 24 * 160);
 }

@@ -15,7 +15,7 @@ fn a_full_disk_is_named_in_the_trace() {
     sandbox.vesper("recover t").succeed();
     let trace = sandbox.trace();
     assert_incomplete(&trace, "No space left on device");
-    assert!(trace.hits("split", "three_quarters") > 1000);
+    assert!(trace.samples_in("split", "three_quarters") > 1000);
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn a_limit_on_file_size_signals_nobody() {
     }
     let trace = sandbox.trace();
     assert_incomplete(&trace, "File too large");
-    assert!(trace.hits("split", "three_quarters") > 1000);
+    assert!(trace.samples_in("split", "three_quarters") > 1000);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_directory_that_is_deleted_or_moved_costs_nothing() {
         let place = sandbox.shell(&format!("echo {place}")).succeed().stdout;
         let trace = Trace::read(&sandbox.path(place.trim()));
         trace.assert_whole();
-        assert_spun(trace.hits("split", "three_quarters") as f64, 300.0, 40.0, 997.0);
+        assert_spun(trace.samples_in("split", "three_quarters") as f64, 300.0, 40.0, 997.0);
     }
 }
 

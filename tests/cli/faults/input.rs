@@ -38,5 +38,5 @@ fn a_name_past_32_kib_is_cut_and_shows_it() {
     let (sandbox, name) = (Sandbox::new(), "n".repeat(100_000));
     let program = build::program("tests/programs/named.c", &format!("-DNAME={name}"));
     sandbox.vesper("-o t").arg(program).succeed();
-    assert!(sandbox.trace().hits("", &format!("{}...", &name[..32 << 10])) > 160);
+    assert!(sandbox.trace().samples_in("", &format!("{}...", &name[..32 << 10])) > 160);
 }

@@ -13,7 +13,7 @@ fn soft_limits_are_raised_for_the_recorder_alone() {
     assert_eq!(outcome.stdout, "12\n0\n");
     let trace = sandbox.trace();
     trace.assert_whole();
-    assert!(trace.hits("split", "spin_until") > 160);
+    assert!(trace.samples_in("split", "spin_until") > 160);
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn each_hard_limit_on_descriptors_gives_a_named_trace_or_is_refused_by_name() {
     (5..4 * cpus + 4096).find(record).unwrap();
     let trace = sandbox.trace();
     trace.assert_whole();
-    assert!(trace.hits("named", "named") > 160);
+    assert!(trace.samples_in("named", "named") > 160);
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn more_libraries_than_descriptors_still_have_names() {
     );
     let outcome = sandbox.shell(&script).arg(library).arg(build::awkward()).run();
     assert!(!outcome.expect(0, "").stderr.contains("named by offset"));
-    assert!(sandbox.trace().hits("awkward", "named") > 160);
+    assert!(sandbox.trace().samples_in("awkward", "named") > 160);
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn rings_shrink_to_fit_locked_memory() {
     sandbox.shell_as_user(script).run().expect(0, "locked memory (`ulimit -l`) is too low");
     let trace = sandbox.trace();
     assert!(trace.property("RING_BYTES").parse::<u64>().unwrap() < 65536 * 4096);
-    assert!(trace.hits("split", "three_quarters") > 120);
+    assert!(trace.samples_in("split", "three_quarters") > 120);
 }
 
 #[test]

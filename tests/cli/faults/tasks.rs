@@ -50,7 +50,7 @@ fn a_pid_that_is_used_again_is_another_thread_with_its_own_names() {
         trace.assert_whole();
         for (thread, wrong) in [("first", "other"), ("other", "first")] {
             let name = format!("{thread} (500)");
-            assert!(trace.hits(&name, thread) > 160 && trace.hits(&name, wrong) == 0);
+            assert!(trace.samples_in(&name, thread) > 160 && trace.hits(&name, wrong) == 0);
         }
     }
 }
@@ -111,7 +111,7 @@ fn offline_cpus_are_passed_over_and_one_that_comes_online_is_reported() {
     for (list, options) in [("1", ""), ("1", "-A -E faults")] {
         let trace = record(list, options, "$0 0.2");
         trace.assert_whole();
-        assert!(trace.hits("split", "three_quarters") > 120);
+        assert!(trace.samples_in("split", "three_quarters") > 120);
         assert!(trace.locations("samples for cpu ").len() <= 1);
     }
     assert_incomplete(&record("0", "", "echo 0-1 >online"), "CPU 1 came online");
@@ -127,7 +127,7 @@ fn a_command_that_stops_is_recorded_when_it_goes_on() {
     vesper.finish().expect(7, "");
     let trace = sandbox.trace();
     trace.assert_whole();
-    assert_spun(trace.hits("unruly", "stops") as f64, 200.0, 40.0, 997.0);
+    assert_spun(trace.samples_in("unruly", "stops") as f64, 200.0, 40.0, 997.0);
 }
 
 #[test]
@@ -139,7 +139,9 @@ fn a_daemon_outlives_the_recording_which_says_so() {
     assert_eq!(vesper.read_line(), "alive");
     vesper.finish().expect(7, "outlive the command, and are no longer recorded: unruly (");
     let trace = sandbox.trace();
-    assert!(trace.property("NOTICES").contains("outlive") && trace.hits("", "daemonises") > 70);
+    assert!(
+        trace.property("NOTICES").contains("outlive") && trace.samples_in("", "daemonises") > 70
+    );
 }
 
 #[test]
@@ -148,5 +150,5 @@ fn a_command_that_closes_all_its_descriptors_is_still_recorded() {
     sandbox.vesper("--follow inherit -o t").arg(unruly()).arg("closes").run().expect(7, "closes");
     let trace = sandbox.trace();
     trace.assert_whole();
-    assert!(trace.hits("unruly", "closes") > 160);
+    assert!(trace.samples_in("unruly", "closes") > 160);
 }

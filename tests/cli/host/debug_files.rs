@@ -24,7 +24,7 @@ fn dwarf_none_gives_names_alone() {
     let sandbox = Sandbox::new();
     sandbox.vesper("-g --dwarf none -o t").arg(build::split()).arg("0.4").succeed();
     let trace = sandbox.trace();
-    assert!(trace.hits("", "three_quarters") > 240);
+    assert!(trace.samples_in("", "three_quarters") > 240);
     assert!(trace.contexts.iter().all(|context| context.line == 0 && context.name != "spin_until"));
 }
 

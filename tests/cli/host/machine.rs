@@ -159,7 +159,7 @@ fn a_cgroup_is_recorded_alone() {
         rmdir c/job-$$; $VESPER -a --cgroup job-$$ true";
     in_own_mounts(&sandbox, script).run().expect(125, "there is none of that name");
     let trace = sandbox.trace();
-    assert_spun(trace.hits("member (", "three_quarters") as f64, 375.0, 45.0, 997.0);
+    assert_spun(trace.samples_in("member (", "three_quarters") as f64, 375.0, 45.0, 997.0);
     assert!(trace.contexts.iter().all(|context| !context.name.starts_with("outsider")));
     let cpus = trace.locations("metrics for cpu ");
     let counted = cpus.iter().map(|cpu| *cpu.values("cpu-clock").last().unwrap()).sum();

@@ -110,7 +110,7 @@ fn the_command_and_the_trace_are_the_users() {
             sandbox.vesper(&format!("--force {options} -o t sh -c 'id -ru; id -G; ./split 0.2'"));
         let outcome = vesper.env("SUDO_UID", "65534").env("SUDO_GID", "65534").succeed();
         assert_eq!(outcome.stdout, "65534\n65534\n");
-        assert!(sandbox.trace().hits("split (", "three_quarters") > 120);
+        assert!(sandbox.trace().samples_in("split (", "three_quarters") > 120);
         for path in ["t", "t/traces.otf2", "t/traces/0.evt"] {
             assert_eq!(sandbox.path(path).metadata().unwrap().uid(), 65534);
         }

@@ -125,11 +125,11 @@ fn generated_code_has_the_name_that_it_had_at_the_time() {
     let program = build::program("tests/programs/generates.c", "-fno-stack-protector");
     let assert_named = |trace: Trace| {
         for name in ["compiled 1", "compiled 2"] {
-            assert_spun(trace.hits("generates", name) as f64, 200.0, 35.0, 997.0);
+            assert_spun(trace.samples_in("generates", name) as f64, 200.0, 35.0, 997.0);
         }
     };
     assert_named(record("", &program, "").0);
-    assert!(record("--no-python", &program, "").0.hits("", "[anonymous memory]") > 330);
+    assert!(record("--no-python", &program, "").0.samples_in("", "[anonymous memory]") > 330);
     skip_unless!(is_root(), "root");
     // The program may be below /tmp itself, so it is opened before the mount hides it.
     let contained = "--mount --pid --fork sh -c 'exec <\"$0\" && mount -t tmpfs none /tmp && \
@@ -138,5 +138,5 @@ fn generated_code_has_the_name_that_it_had_at_the_time() {
     // A map that an earlier process of the same pid left names nothing.
     let stale = "'echo 0 ffffffffffff stale >/tmp/perf-$$.map; sleep 0.2; exec $0 silently'";
     let (trace, _) = record("", "sh".as_ref(), &format!("-c {stale} {program:?}"));
-    assert!(trace.hits("", "[anonymous memory]") > 330 && trace.hits("", "stale") == 0);
+    assert!(trace.samples_in("", "[anonymous memory]") > 330 && trace.hits("", "stale") == 0);
 }

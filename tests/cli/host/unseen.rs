@@ -52,6 +52,6 @@ fn a_program_that_loses_its_events_is_named_with_the_cause() {
         sandbox.vesper("--force --follow filter --as-user nobody -o t ./guarded 0.3").succeed();
         let trace = sandbox.trace();
         trace.assert_whole();
-        assert_spun(trace.hits("guarded", "three_quarters") as f64, 225.0, 50.0, 997.0);
+        assert_spun(trace.samples_in("guarded", "three_quarters") as f64, 225.0, 50.0, 997.0);
     }
 }

@@ -154,7 +154,7 @@ fn all_cpus_show_only_the_job_and_count_each_sample_once() {
     let trace = sandbox.trace();
     assert_eq!(ranks(&trace, "worker"), [0, 1]);
     assert_eq!(trace.locations("samples for cpu 0").len(), 1);
-    assert_spun(trace.hits("worker", "compute") as f64, 1200.0, 300.0, 997.0);
+    assert_spun(trace.samples_in("worker", "compute") as f64, 1200.0, 300.0, 997.0);
     assert!(trace.leaves("stranger").is_empty());
     let imbalance = &report(&sandbox, "t")["imbalance"][0];
     assert_eq!(imbalance["slowest"], "rank 1");

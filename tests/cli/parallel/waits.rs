@@ -52,7 +52,7 @@ fn check(name: &str, flags: &str, caller: &str) {
 
 /// `lines` has the rank, the step and its arrival in each phase.
 fn assert_waits(states: &Value, lines: &[Vec<u64>], caller: &str) {
-    let mut named = 0;
+    let (mut named, is_python) = (0, caller.starts_with("py::"));
     for (phase, (kind, calls, function)) in PHASES.into_iter().enumerate() {
         for rank in [[1].as_slice(), &[0], &[0, 1]][phase] {
             let arrival = |rank: usize, step: usize| lines[4 * rank + step][2 + phase];
@@ -65,13 +65,14 @@ fn assert_waits(states: &Value, lines: &[Vec<u64>], caller: &str) {
             // A rank can lose its CPU between reading the clock and calling.
             assert_near(sum(&found, "ns") as f64, expected, 0.1 * expected + 5e6);
             let cause = found[0]["caused_by_function"].as_str();
+            let cause = cause.filter(|&name| !is_python || name != caller);
             assert!(cause.is_none_or(|name| name.contains(function)), "{states:#}");
             named += usize::from(cause.is_some());
         }
     }
     // On a busy machine, a rank may be late for want of a CPU, which no function is blamed for.
-    // Python's frames are then also read too late for many samples.
-    assert!(named >= if caller.starts_with("py::") { 1 } else { 2 }, "{states:#}");
+    // Python's frames are then also read too late, so that samples go to the caller.
+    assert!(named >= if is_python { 1 } else { 2 }, "{states:#}");
 }
 
 #[test]

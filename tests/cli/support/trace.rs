@@ -166,16 +166,21 @@ impl Trace {
         samples.map(|sample| &self.contexts[sample.context]).collect()
     }
 
-    /// How many samples of those threads hit `function`, or the kernel between two that do. On a
-    /// busy machine, other programs' interrupts can take a fifth of a thread's time.
+    /// How many samples of those threads hit `function`.
     pub fn hits(&self, thread: &str, function: &str) -> usize {
+        self.leaves(thread).iter().filter(|leaf| leaf.name == function).count()
+    }
+
+    /// The same with the samples in the kernel between two hits, to compare with a known CPU time.
+    /// On a busy machine, other programs' interrupts can take a fifth of that.
+    pub fn samples_in(&self, thread: &str, function: &str) -> usize {
         let leaves = self.leaves(thread);
         let in_user_space = (0..leaves.len()).filter(|&index| leaves[index].module != "[kernel]");
         let in_user_space: Vec<_> = in_user_space.collect();
         let is_hit = |&index: &usize| leaves[index].name == function;
         let pairs = in_user_space.windows(2).filter(|pair| pair.iter().all(is_hit));
         let interrupts: usize = pairs.map(|pair| pair[1] - pair[0] - 1).sum();
-        (0..leaves.len()).filter(is_hit).count() + interrupts
+        self.hits(thread, function) + interrupts
     }
 
     /// The spans of this name, on any location.

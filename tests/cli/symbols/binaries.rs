@@ -10,7 +10,7 @@ fn a_stripped_program_has_the_names_in_its_mini_debug_info() {
         "cc -O1 $0/named.c -o whole; objcopy --only-keep-debug whole mini; objcopy -S -K named mini
         xz mini; objcopy -S --add-section .gnu_debugdata=mini.xz whole p; $VESPER -o t ./p",
     );
-    assert!(trace.hits("", "named") > 160);
+    assert!(trace.samples_in("", "named") > 160);
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn the_dwo_file_of_another_build_is_ignored() {
         "cc -g -O1 -gsplit-dwarf $0/inlines.c -o p; mv p first
         cc -g -O1 -gsplit-dwarf -Dinner=other $0/inlines.c -o p; $VESPER -g -o t ./first",
     );
-    assert!(trace.hits("", "main") > 70 && trace.hits("", "other") == 0);
+    assert!(trace.samples_in("", "main") > 70 && trace.hits("", "other") == 0);
 }
 
 #[test]

@@ -14,11 +14,11 @@ fn hits_containing(trace: &Trace, text: &str) -> usize {
 fn a_perf_map_that_is_written_at_exit_names_earlier_samples_with_a_notice() {
     let build = "cc -O1 $0/relocates.c -o p";
     let (trace, stderr) = record(&format!("{build}; rm $($VESPER -o t ./p shared)"));
-    assert!(trace.hits("", "named at exit") > 240 && stderr.contains(LATE));
+    assert!(trace.samples_in("", "named at exit") > 240 && stderr.contains(LATE));
     skip_unless!(is_root(), "root");
     let contained = "unshare -mpf sh -c 'mount -t tmpfs none /tmp && exec ./p shared'";
     let (trace, _) = record(&format!("{build}; $VESPER -o t {contained}"));
-    assert!(trace.hits("", "named at exit") > 240);
+    assert!(trace.samples_in("", "named at exit") > 240);
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn java_shows_its_methods_with_the_option_that_the_notice_names() {
         ))
     };
     let (trace, stderr) = run("");
-    assert!(trace.hits("", "[anonymous memory]") > 400 && stderr.contains(options));
+    assert!(trace.samples_in("", "[anonymous memory]") > 400 && stderr.contains(options));
     let (trace, stderr) = run(options);
     assert!(hits_containing(&trace, "Methods.") > 400 && !stderr.contains(options));
     assert!(hits_containing(&trace, "long Methods.hot(long)") > 100);
@@ -60,5 +60,5 @@ fn llvm_shows_its_functions_through_the_interface_for_debuggers() {
         "clang -O1 -fno-inline -emit-llvm -c $0/named.c -o p.bc
         $VESPER -o t lli --jit-kind=mcjit p.bc",
     );
-    assert!(trace.hits("", "named") > 160 && !stderr.contains(LATE));
+    assert!(trace.samples_in("", "named") > 160 && !stderr.contains(LATE));
 }
