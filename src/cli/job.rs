@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
+use bstr::ByteSlice;
 use clap::Args;
 
 use super::record;
@@ -63,7 +64,8 @@ impl Arguments {
         // The ranks start at different times, but must all compute the same directory name.
         let template = crate::record::OutputDir::template(record.output.as_deref());
         if task.size != Some(1) {
-            record.output = Some(replace(template.as_bytes(), b"{DATE}", task.run.as_bytes()));
+            record.output =
+                Some(OsString::from_vec(template.as_bytes().replace("{DATE}", &task.run)));
         }
         if has_no_command && record.ranks.job.is_none() {
             let problem = "--per-node finds no batch job here: give --job ID, or a COMMAND";
@@ -98,15 +100,6 @@ impl Arguments {
             is_whole_node: job.whole_node,
         })
     }
-}
-
-fn replace(mut text: &[u8], old: &[u8], new: &[u8]) -> OsString {
-    let mut replaced = Vec::new();
-    while let Some(at) = text.windows(old.len()).position(|window| window == old) {
-        replaced.extend(text[..at].iter().chain(new));
-        text = &text[at + old.len()..];
-    }
-    OsString::from_vec([&replaced, text].concat())
 }
 
 #[derive(Args)]

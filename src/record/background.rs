@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Result, bail};
 use nix::unistd::Pid;
 
+use super::event_loop::STOP;
 use super::{Config, InheritedState, process, recorder, start_pipe};
 use crate::{FAILED, message};
 
@@ -53,7 +54,7 @@ impl BackgroundRecorder {
 
     pub fn stop_all(mut all: Vec<Self>) {
         // The write fails for one that has already exited.
-        all.iter_mut().for_each(|recorder| _ = recorder.control.write_all(&[1]));
+        all.iter_mut().for_each(|recorder| _ = recorder.control.write_all(&[STOP]));
         all.iter().for_each(|recorder| _ = process::exit_status(recorder.pid, true));
     }
 }

@@ -19,6 +19,10 @@ use crate::source::Stop;
 use crate::spool::Sink;
 use crate::spool::flight::{Keep, SEGMENTS};
 
+/// The bytes with which the recorder is told to stop.
+pub const STOP: u8 = 1;
+pub const STOP_AFTER_FAILURE: u8 = 2;
+
 const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A flight recorder notes where threads are blocked at least this often.
@@ -76,7 +80,7 @@ impl EventLoop<'_> {
             tokio::select! {
                 () = sleep(next_switch), if next_switch <= POLL_INTERVAL && !is_ending => {}
                 _ = supervisor.readable() => match supervisor.try_read(&mut byte) {
-                    Ok(1) => (is_ending, has_failed) = (true, byte == [2]),
+                    Ok(1) => (is_ending, has_failed) = (true, byte == [STOP_AFTER_FAILURE]),
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                     _ => return Ok(Ending::SupervisorKilled),
                 },

@@ -11,6 +11,7 @@ use nix::sys::signal::SigSet;
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::Pid;
 
+use super::event_loop::{STOP, STOP_AFTER_FAILURE};
 use super::signal_forwarder::SignalForwarder;
 use super::signal_probe::SignalProbe;
 use super::{Config, InheritedState, User, command, job_control, process, query, recorder};
@@ -29,8 +30,8 @@ struct Supervisor {
     watcher: Option<Pid>,
     /// `None` once it has exited.
     recorder: Option<Pid>,
-    /// Writing a byte stops the recording: 2 if the command has failed, and otherwise 1. If the
-    /// socket closes without one, the recorder knows that the supervisor was killed.
+    /// Writing a byte stops the recording. If the socket closes without one, the recorder knows
+    /// that the supervisor was killed.
     control: Option<UnixStream>,
     is_stopping: bool,
     interrupts: u32,
@@ -176,7 +177,7 @@ impl Supervisor {
     fn stop(&mut self, has_failed: bool) {
         if !std::mem::replace(&mut self.is_stopping, true) {
             // The recorder may have finished by itself.
-            let byte = 1 + u8::from(has_failed);
+            let byte = if has_failed { STOP_AFTER_FAILURE } else { STOP };
             self.control.iter_mut().for_each(|control| _ = control.write_all(&[byte]));
         }
     }

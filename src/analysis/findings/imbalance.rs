@@ -4,6 +4,9 @@ use super::loss::Loss;
 use super::run::{Run, finding, greatest, percent, short};
 use crate::analysis::model::{Evidence, Finding, Level};
 
+pub const REMEDY_FOR_THREADS: &str =
+    "Hand out the work in smaller pieces, for example with OpenMP's schedule(dynamic).";
+
 pub fn between_ranks(run: &Run<'_>, losses: &[Loss<'_>]) -> Option<Finding> {
     let remedy = "Divide the work more evenly between the ranks, or turn on the program's dynamic \
                   load balancing.";
@@ -11,9 +14,7 @@ pub fn between_ranks(run: &Run<'_>, losses: &[Loss<'_>]) -> Option<Finding> {
 }
 
 pub fn between_threads(run: &Run<'_>, losses: &[Loss<'_>]) -> Option<Finding> {
-    let remedy =
-        "Hand out the work in smaller pieces, for example with OpenMP's schedule(dynamic).";
-    between(run, losses, Level::Threads, remedy)
+    between(run, losses, Level::Threads, REMEDY_FOR_THREADS)
 }
 
 fn between(run: &Run<'_>, losses: &[Loss<'_>], level: Level, remedy: &str) -> Option<Finding> {

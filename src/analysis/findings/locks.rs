@@ -4,6 +4,8 @@ use super::run::{Run, finding, percent};
 use crate::analysis::model::Finding;
 use crate::analysis::overhead::Overhead;
 
+pub const REMEDY: &str = "Hold the lock for less time, or give each thread its own data.";
+
 pub fn find(run: &Run<'_>) -> Option<Finding> {
     let burden = run.burden(Overhead::Lock).filter(|burden| burden.threads > 1)?;
     let evidence = run.place_in(burden.worst, Some(burden.stack));
@@ -12,6 +14,6 @@ pub fn find(run: &Run<'_>) -> Option<Finding> {
         percent(burden.share),
         evidence.clause(", mostly in")
     );
-    let remedy = evidence.advise("Hold the lock for less time, or give each thread its own data.");
+    let remedy = evidence.advise(REMEDY);
     Some(finding("locks", burden.ns, text, &remedy, evidence))
 }

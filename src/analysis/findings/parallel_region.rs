@@ -1,17 +1,15 @@
 //! `imbalance` and `locks`, from the measured waits of OpenMP's threads.
 
 use super::run::{Run, finding, greatest, percent};
+use super::{imbalance, locks};
 use crate::analysis::model::{Evidence, Finding, ParallelRegion};
 
 pub fn imbalance(run: &Run<'_>) -> Option<Finding> {
-    let remedy =
-        "Hand out the work in smaller pieces, for example with OpenMP's schedule(dynamic).";
-    find(run, "imbalance", "at barriers", remedy, |region| region.barrier_ns)
+    find(run, "imbalance", "at barriers", imbalance::REMEDY_FOR_THREADS, |region| region.barrier_ns)
 }
 
 pub fn locks(run: &Run<'_>) -> Option<Finding> {
-    let remedy = "Hold the lock for less time, or give each thread its own data.";
-    find(run, "locks", "for locks", remedy, |region| region.lock_ns)
+    find(run, "locks", "for locks", locks::REMEDY, |region| region.lock_ns)
 }
 
 fn find(
