@@ -9,7 +9,7 @@ use std::path::Path;
 
 /// The top-level modules, lowest first. Those in one entry must not use each other.
 const ORDER: &[&str] = &[
-    "schema message clock mounts testing thread_pool",
+    "schema message clock cpu_share mounts testing thread_pool",
     "event",
     "procfs process_memory",
     "machine launcher",
