@@ -5,7 +5,8 @@ It needs nvcc, PyTorch, transformers, timm and JAX. NSYS names Nsight's program.
     cargo build --release && python3 benches/cuda/real_loads.py [LOAD[:MODE,...]]...
 
 All modes of a load start together, and then take turns, so a host that changes its speed affects
-them alike. Between its turns, a recording is stopped with all its processes.
+them alike. Between its turns, a recording is stopped with all its processes. The modes that keep
+to a budget count that time as theirs to spend, so their turns are ten times as long.
 """
 
 import contextlib
@@ -27,19 +28,23 @@ PATIENCE = 120
 HERE = Path(__file__).parent
 WORK = Path(os.environ.get("KEEP_IN") or tempfile.mkdtemp())
 NSYS = [os.environ.get("NSYS", "nsys"), "profile", "-t", "cuda", "-f", "true"]
+PROGRAM = os.environ.get("VESPER_BIN", "target/release/vesper")
 # Only one recorder could have the GPU's counters.
-VESPER = [os.environ.get("VESPER_BIN", "target/release/vesper"), "--cuda-counters", "gpm"]
+VESPER = [PROGRAM, "--cuda-counters", "gpm"]
 MODES = {
     "nsys": NSYS,
     "nsys-nodes": [*NSYS, "--cuda-graph-trace", "node"],
+    "cpu": [PROGRAM],
+    "cpu-stacks": [PROGRAM, "-g"],
     "cuda": [*VESPER, "--cuda"],
     "stacks": [*VESPER, "--cuda", "-g"],
     "whole": [*VESPER, "--cuda", "--cuda-graphs", "whole"],
     "budget": [*VESPER, "--cuda", "--overhead", "1%"],
     "sm": [*VESPER, "--cuda-sm"],
 }
+WITH_BUDGET = {"budget", "sm"}
 LOADS = {
-    "decode": "nsys,cuda,stacks,budget,sm",
+    "decode": "nsys,cpu,cpu-stacks,cuda,stacks,budget,sm",
     "starved": "nsys,cuda,stacks,budget,sm",
     "compiled": ",".join(MODES),
     "jax_scan": ",".join(MODES),
@@ -119,7 +124,7 @@ def compare(load: str, modes: list[str]) -> None:
             run.turn(SECONDS / 4)
         for _ in range(TURNS):
             for run in runs:
-                run.steps.append(run.turn(SECONDS))
+                run.steps.append(run.turn(SECONDS * (10 if run.mode in WITH_BUDGET else 1)))
     finally:
         for run in runs:
             run.end()

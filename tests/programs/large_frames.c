@@ -1,5 +1,5 @@
-/* large_frames phases|mixed|private|switched: works in and below frames that no stack copy can
- * hold. */
+/* large_frames phases|mixed|brief|private|switched: works in and below frames that no stack copy
+ * can hold. */
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -50,6 +50,30 @@ FRAME void outer(double seconds) {
     sink = (unsigned char)bytes[sink];
 }
 
+/* Reading the thread's clock would take longer than these calls. */
+FRAME void count_down(int rounds) {
+    for (volatile int left = rounds; left > 0; left--) {
+    }
+}
+
+FRAME void brief(void) {
+    volatile char bytes[200000];
+    bytes[0] = 1;
+    count_down(10000);
+    sink = (unsigned char)bytes[0];
+}
+
+/* As in cuDNN, a few percent of the time are short calls with a huge frame, at several depths. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+FRAME void descend(int depth) {
+    brief();
+    count_down(200000);
+    if (depth > 0) {
+        descend(depth - 1);
+    }
+    sink = 4;
+}
+
 #ifdef __x86_64__
 /* Counts down with its stack pointer in `buffer`, as oneDNN's kernels do. It has no unwind table.
  */
@@ -77,6 +101,10 @@ int main(int argc, char **argv) {
         for (int round = 0; round < 100; round++) {
             first(0.007);
             unrelated(0.005);
+        }
+    } else if (strcmp(mode, "brief") == 0) {
+        for (double end = cpu_seconds() + 4; cpu_seconds() < end;) {
+            descend(3);
         }
     } else if (strcmp(mode, "switched") == 0) {
         switches();

@@ -84,12 +84,23 @@ impl Outbox {
     /// Sends a message, and waits while the ring is full. Never call it where the program's work
     /// would have to wait.
     pub fn send_blocking(&self, message: &Message<'_>) {
+        self.push_blocking(1, |ring| ring.push(message));
+    }
+
+    /// Like [`Self::send_blocking`], for a batch of messages. It must be far shorter than the ring.
+    pub fn send_all_blocking(&self, batch: &Batch) {
+        if batch.count() > 0 {
+            self.push_blocking(batch.count(), |ring| ring.push_all(batch));
+        }
+    }
+
+    fn push_blocking(&self, count: u64, push: impl Fn(&mut Producer) -> bool) {
         let mut sender = self.sender();
-        while !sender.ring.push(message) {
+        while !push(&mut sender.ring) {
             // A recorder that has not made room in a second is not waited for again.
             sender.retries += 1;
             if sender.retries > 1000 {
-                return sender.lose(1);
+                return sender.lose(count);
             }
             drop(sender);
             std::thread::sleep(Duration::from_millis(1));

@@ -71,7 +71,7 @@ pub struct CudaArguments {
     #[arg(default_missing_value = "blocks", requires = "command", conflicts_with = "pid")]
     cuda_sm: Option<Detail>,
     /// The time between the windows in which SMs are traced; 0 traces every launch [default: chosen
-    /// to keep the overhead under 5%]
+    /// so that the windows cost under 2% of the time]
     #[arg(long, value_name = "TIME", value_parser = interval_or_zero, requires = "cuda_sm")]
     cuda_sm_interval: Option<Duration>,
     /// Trace the SMs only for kernels whose demangled names match

@@ -141,7 +141,8 @@ fn run(
         let spaces = tasks.processes.iter_mut().map(|(&pid, one)| (pid, &mut one.program.space));
         maps_check.poll(&mut tasks.files, spaces, horizon);
         let pause = tasks.tracers.poll(sink).min(tasks.python.poll(horizon));
+        let pause = pause.min(interpreter.walker.poll(&tasks.processes));
         sink.flush_if_due();
-        capture.wait(pause.min(interpreter.walker.longest_pause(horizon)));
+        capture.wait(pause);
     }
 }

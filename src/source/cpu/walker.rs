@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::blocked::Blocked;
 use super::page_cache::{PageCache, ProcessPages};
 use super::parallel_unwinding::{Round, UnwoundStacks};
+use super::tasks::Process;
 use super::{Config, Unwind};
 use crate::clock::Time;
 use crate::event::{FrameId, Pid, StackId, Tid};
@@ -19,8 +20,7 @@ use crate::source::perf::Stack;
 use crate::spool::Sink;
 use crate::symbols::{AddressSpace, Callers, Origin, Program, Stacks, Truncation, Unwinder};
 
-/// For this long after callers could not be inferred, the pause between drains is short.
-const RECENT_NANOSECONDS: u64 = 500_000_000;
+/// The pause between drains while callers cannot be inferred.
 const SHORT_PAUSE: Duration = Duration::from_millis(2);
 
 /// The frames of the last walk.
@@ -48,9 +48,6 @@ pub struct Walker {
     counts: StackCounts,
     /// The truncated stacks that a longer copy would have taken further.
     too_deep: u64,
-    /// The time of the last sample whose callers could not be inferred.
-    last_miss: Option<Time>,
-    infers_callers: bool,
     /// What the summary says that those did not fit.
     limit: &'static str,
 }
@@ -58,29 +55,21 @@ pub struct Walker {
 impl Walker {
     pub fn new(stacks: Stacks, config: &Config) -> Self {
         let is_auto = config.unwind == Unwind::Auto;
-        let infers_callers = is_auto && config.exceeds_stack_size;
-        let unwinder = Unwinder::new(is_auto, infers_callers);
+        let unwinder = Unwinder::new(is_auto, is_auto && config.exceeds_stack_size);
         let limit = if config.exceeds_stack_size { "the stack copy" } else { "--stack-size" };
         let (pages, frames, unwound, counts) = Default::default();
-        Self {
-            stacks,
-            unwinder,
-            pages,
-            frames,
-            unwound,
-            counts,
-            too_deep: 0,
-            last_miss: None,
-            infers_callers,
-            limit,
-        }
+        Self { stacks, unwinder, pages, frames, unwound, counts, too_deep: 0, limit }
     }
 
-    /// How long the next drain may wait. Callers are inferred from the running thread, which must
-    /// still be in the same call, so the drains come faster while that fails.
-    pub fn longest_pause(&self, now: Time) -> Duration {
-        let is_recent = |miss: Time| now.since(miss) < RECENT_NANOSECONDS;
-        if self.last_miss.is_some_and(is_recent) { SHORT_PAUSE } else { Duration::MAX }
+    /// Looks again for callers that could not be inferred, and returns how long the next drain may
+    /// wait. They come from the running thread, which must be in the same call, so the drains come
+    /// faster while that fails.
+    pub fn poll(&mut self, processes: &FxHashMap<Pid, Process>) -> Duration {
+        let (cache, time) = (&self.pages, Time::now());
+        self.unwinder.retry(&mut self.stacks, time, |pid| {
+            Some((&processes.get(&pid)?.program, ProcessPages { cache, pid, time }))
+        });
+        if self.unwinder.has_unresolved() { SHORT_PAUSE } else { Duration::MAX }
     }
 
     pub fn unwind_ahead(&mut self, round: &Round<'_, '_>, spaces: FxHashMap<Pid, AddressSpace>) {
@@ -109,9 +98,6 @@ impl Walker {
         }
         if let Err(cut) = verdict {
             self.too_deep += u64::from(cut == Truncation::TooDeep && stack.is_full);
-            if cut == Truncation::TooDeep && self.infers_callers {
-                self.last_miss = Some(time);
-            }
             self.frames.push(self.stacks.cut_marker());
         }
         let is_whole = verdict.is_ok() && !stack.registers.is_empty();

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, OpKind};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 
 use super::memory::LiveMemory;
@@ -16,7 +16,8 @@ pub enum Call {
     Impossible,
     /// It goes through a function pointer.
     Possible,
-    /// It leads to the function directly, through the PLT, or through tail calls.
+    /// It leads to the function directly, through the PLT, or through tail calls. Those may jump
+    /// through a global variable, as a library does that loads another with `dlopen`.
     Proven,
 }
 
@@ -39,9 +40,9 @@ pub fn check(return_address: u64, callee: &RangeInclusive<u64>, memory: &dyn Liv
 
 /// Follows all jumps from `start`, but no calls.
 fn leads_to(start: u64, callee: &RangeInclusive<u64>, memory: &dyn LiveMemory) -> Call {
-    let (mut pending, mut visited) = (vec![start], FxHashSet::default());
+    let (mut pending, mut visited) = (vec![(start, None)], FxHashSet::default());
     let mut verdict = Call::Impossible;
-    while let Some(address) = pending.pop() {
+    while let Some((address, loaded)) = pending.pop() {
         if callee.contains(&address) {
             return Call::Proven;
         } else if visited.len() >= MAX_INSTRUCTIONS {
@@ -50,20 +51,48 @@ fn leads_to(start: u64, callee: &RangeInclusive<u64>, memory: &dyn LiveMemory) -
             continue;
         }
         let instruction = decode(address, memory);
-        let (next, target) = (instruction.next_ip(), || target(&instruction, memory));
+        let (next, loaded) = (instruction.next_ip(), Loaded::after(&instruction, loaded));
+        let target = || match loaded {
+            Some(Loaded { register, variable }) if register == instruction.op0_register() => {
+                memory.word(variable)
+            }
+            _ => target(&instruction, memory),
+        };
+        let mut go_to = |address| pending.push((address, loaded));
         match instruction.flow_control() {
             FlowControl::Return | FlowControl::Exception | FlowControl::Interrupt => {}
-            FlowControl::ConditionalBranch => pending.extend(target().into_iter().chain([next])),
+            FlowControl::ConditionalBranch => target().into_iter().chain([next]).for_each(go_to),
             FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => match target() {
-                Some(target) => pending.push(target),
+                Some(target) => go_to(target),
                 None => verdict = Call::Possible,
             },
             // After a call that never returns, the next function begins.
             _ if next == *callee.start() && callee.start() != callee.end() => {}
-            _ => pending.push(next),
+            _ => go_to(next),
         }
     }
     verdict
+}
+
+/// The register that was last loaded from a global variable.
+#[derive(Clone, Copy)]
+struct Loaded {
+    register: Register,
+    variable: u64,
+}
+
+impl Loaded {
+    fn after(instruction: &Instruction, before: Option<Self>) -> Option<Self> {
+        let register = instruction.op0_register();
+        match instruction.mnemonic() {
+            Mnemonic::Mov if register.is_gpr64() && instruction.is_ip_rel_memory_operand() => {
+                Some(Self { register, variable: instruction.ip_rel_memory_address() })
+            }
+            Mnemonic::Call => None,
+            Mnemonic::Test | Mnemonic::Cmp | Mnemonic::Jmp => before,
+            _ => before.filter(|loaded| loaded.register != register.full_register()),
+        }
+    }
 }
 
 fn decode(address: u64, memory: &dyn LiveMemory) -> Instruction {
@@ -111,5 +140,25 @@ mod tests {
         );
         let proven = mutations(CODE).filter(|code| check(code, 30) == Proven).count();
         assert!(proven * 10 < mutations(CODE).count());
+    }
+
+    #[test]
+    fn a_tail_call_through_a_global_variable_is_followed_while_the_register_holds_it() {
+        let verdict = |variable: u8, between: [u8; 3]| {
+            let code = [
+                &[0x90, 0xc3, 0xc3][..], // 0: the callee; 2: another function
+                &u64::from(variable).to_le_bytes(),
+                &[0x48, 0x8b, 0x05, 0xf1, 0xff, 0xff, 0xff], // 11: mov rax, [3]
+                &between,
+                &[0xff, 0xe0],                   // 21: jmp rax
+                &[0xe8, 0xef, 0xff, 0xff, 0xff], // 23: call 11
+            ];
+            check(28, &(0..=1), &code.concat())
+        };
+        let (test_rax, move_to_rax) = ([0x48, 0x85, 0xc0], [0x48, 0x89, 0xf8]);
+        assert_eq!(
+            [verdict(0, test_rax), verdict(2, test_rax), verdict(0, move_to_rax)],
+            [Call::Proven, Call::Impossible, Call::Possible]
+        );
     }
 }

@@ -97,6 +97,15 @@ impl Inference {
         false
     }
 
+    /// Learns from a stack as it is now, if the machine code proves its innermost call.
+    pub fn add_if_proven(&mut self, thread: (Tid, &dyn LiveMemory), live: &[Frame]) -> bool {
+        let is_proven = self.fits(thread, live, false);
+        if is_proven {
+            self.learn(thread.0, live);
+        }
+        is_proven
+    }
+
     /// Whether each frame can have called the one before it. `trusts_pointer` says whether the
     /// first of those calls may be through a function pointer.
     fn fits(

@@ -22,6 +22,7 @@ mod steps;
 mod symbolic_state;
 mod tables;
 mod truncation;
+mod unresolved;
 mod unwinder;
 
 pub use known_code::KnownCode;

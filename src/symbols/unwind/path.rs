@@ -2,7 +2,18 @@
 
 use std::ops::RangeInclusive;
 
+use super::registers::Registers;
 use crate::event::FrameId;
+
+/// The frame that is unwound next.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    pub registers: Registers,
+    /// Whether its address follows a call.
+    pub is_return: bool,
+    /// Its caller's stack pointer, if unwinding has failed after it found that.
+    pub cfa: Option<u64>,
+}
 
 /// One call of a function, as far as a stack can tell calls apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -5,11 +5,12 @@ use super::inference::{Inference, MAX_INFERRED_FRAMES};
 use super::jit_rules::JitRules;
 use super::known_code::{KnownCode, MAX_FRAMES};
 use super::memory::{LiveMemory, Memory};
-use super::path::{Activation, Frame};
+use super::path::{Activation, Cursor, Frame};
 use super::registers::{FP, Registers};
 use super::rule::{Rule, Step};
 use super::steps::Steps;
 use super::truncation::Truncation;
+use super::unresolved::{Place, Unresolved};
 use crate::clock::Time;
 use crate::event::{FrameId, Pid, Tid};
 use crate::schema::names;
@@ -18,6 +19,8 @@ use crate::symbols::stacks::Stacks;
 
 /// A caller that is further away than this is taken to be on another stack.
 const MAX_FRAME_LEN: u64 = 1 << 20;
+/// No further place is looked at once a round of retries has taken this long.
+const RETRY_NANOSECONDS: u64 = 100_000;
 
 /// Whose stack is unwound, and when it was copied.
 pub struct Origin<'a> {
@@ -36,21 +39,13 @@ pub enum Callers {
     Inferred,
 }
 
-/// The frame that is unwound next.
-struct Cursor {
-    registers: Registers,
-    /// Whether its address follows a call.
-    is_return: bool,
-    /// Its caller's stack pointer, if unwinding has failed after it found that.
-    cfa: Option<u64>,
-}
-
 pub struct Unwinder {
     /// Whether to try the machine code, and then the frame pointer, where there is no table.
     has_fallbacks: bool,
     steps: Steps,
     jit_rules: JitRules,
     inference: Option<Inference>,
+    unresolved: Unresolved,
     /// The frames of the stack in hand, innermost first.
     path: Vec<Frame>,
     frame_pointer: Rule,
@@ -64,6 +59,7 @@ impl Unwinder {
             steps: Steps::new(has_fallbacks),
             jit_rules: JitRules::default(),
             inference: infers_callers.then(Inference::default),
+            unresolved: Unresolved::default(),
             path: Vec::new(),
             frame_pointer: Rule::frame_pointer(),
             trampoline: Rule::two_words(),
@@ -143,16 +139,8 @@ impl Unwinder {
             }
             return outcome.map(|()| Callers::Measured);
         }
-        let (measured, near) = (self.path.len(), cursor.cfa.unwrap_or(cursor.registers.sp()));
-        let memory = Memory { rest: Some((origin.memory, near)), ..copy };
-        let is_whole =
-            self.follow(stacks, origin, &mut cursor, &memory, MAX_INFERRED_FRAMES).is_ok();
-        // oneDNN's kernels move their stack pointer into a buffer, which says nothing of the caller.
-        for frame in self.path.iter_mut().skip(measured - 1).take(2) {
-            if near.wrapping_sub(frame.activation.sp) > MAX_FRAME_LEN {
-                frame.activation = Activation { sp: near.wrapping_sub(8), function: 0 };
-            }
-        }
+        let measured = self.path.len();
+        let is_whole = self.follow_live(stacks, origin, cursor, copy);
         let ((measured, live), len) = (self.path.split_at(measured), frames.len());
         frames.push(stacks.marker(names::INFERRED_CALLERS));
         let (thread, live) = ((origin.tid, origin.memory), is_whole.then_some(live));
@@ -160,7 +148,66 @@ impl Unwinder {
             return Ok(Callers::Inferred);
         }
         frames.truncate(len);
+        if let (Some(last), &Origin { pid, tid, time, .. }) = (measured.last(), origin) {
+            self.unresolved.add(Place { pid, tid, end: last.activation, cursor, sampled_at: time });
+        }
         Err(Truncation::TooDeep)
+    }
+
+    /// Whether there is something for [`Self::retry`] to do.
+    pub fn has_unresolved(&self) -> bool {
+        !self.unresolved.is_empty()
+    }
+
+    /// Looks again for the callers at the places where stacks were recently cut. `process` gives a
+    /// process's program, and its memory as it is `now`.
+    pub fn retry<'a, M: LiveMemory>(
+        &mut self,
+        stacks: &mut Stacks,
+        now: Time,
+        process: impl Fn(Pid) -> Option<(&'a Program, M)>,
+    ) {
+        self.unresolved.expire(now);
+        for _ in 0..self.unresolved.len() {
+            let Some(place @ Place { pid, tid, cursor, .. }) = self.unresolved.take_next() else {
+                break;
+            };
+            let Some((program, memory)) = process(pid) else { continue };
+            let origin = Origin { program, memory: &memory, pid, tid, time: place.sampled_at };
+            self.path.clear();
+            let no_copy = Memory::new(cursor.registers.sp(), &[]);
+            let is_resolved = self.follow_live(stacks, &origin, cursor, no_copy)
+                && (self.inference.as_mut())
+                    .is_some_and(|inference| inference.add_if_proven((tid, &memory), &self.path));
+            if !is_resolved {
+                self.unresolved.add(place);
+            }
+            if Time::now().since(now) > RETRY_NANOSECONDS {
+                break;
+            }
+        }
+    }
+
+    /// Adds the cursor's frame to the path, and then its callers as the running process shows them.
+    /// Tells whether they reach the thread's first frame.
+    fn follow_live(
+        &mut self,
+        stacks: &mut Stacks,
+        origin: &Origin<'_>,
+        mut cursor: Cursor,
+        copy: Memory<'_>,
+    ) -> bool {
+        let (first, near) = (self.path.len(), cursor.cfa.unwrap_or(cursor.registers.sp()));
+        let memory = Memory { rest: Some((origin.memory, near)), ..copy };
+        let outcome = self.follow(stacks, origin, &mut cursor, &memory, MAX_INFERRED_FRAMES);
+        // oneDNN's kernels move their stack pointer into a buffer, which says nothing of the caller.
+        // The cursor's frame may also be the last of those that were measured.
+        for frame in self.path.iter_mut().take(first + 1).skip(first.saturating_sub(1)) {
+            if near.wrapping_sub(frame.activation.sp) > MAX_FRAME_LEN {
+                frame.activation = Activation { sp: near.wrapping_sub(8), function: 0 };
+            }
+        }
+        outcome.is_ok()
     }
 
     /// Adds up to `limit` frames to the path. The cursor is left at the last of them.

@@ -10,6 +10,8 @@ use crate::symbols::demangle;
 use crate::trace::totals::{HotFunction, HotFunctions};
 
 const HOT_FUNCTIONS: usize = 5;
+/// A lower share would be printed as 0.0%.
+const LEAST_HOT_SHARE: f64 = 0.0005;
 
 /// By function name and binary. `None` is for samples in no function.
 type Weights<'a> = BTreeMap<Option<(Cow<'a, str>, &'a String)>, f64>;
@@ -58,7 +60,7 @@ fn hottest(State { contexts, definitions, .. }: &State) -> Vec<HotFunctions> {
             let (name, module) = function?;
             Some(HotFunction { name: name.into(), module: module.clone(), share: weight / whole })
         });
-        let mut functions: Vec<_> = functions.collect();
+        let mut functions: Vec<_> = functions.filter(|it| it.share >= LEAST_HOT_SHARE).collect();
         functions.sort_by(|a, b| b.share.total_cmp(&a.share));
         functions.truncate(HOT_FUNCTIONS);
         HotFunctions {

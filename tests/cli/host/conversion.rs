@@ -96,7 +96,7 @@ fn the_summary_ranks_cpu_and_ve_functions_apart_as_the_report_does() {
     for (stack, count) in [(0, 600), (FRAMES, 300), (1, 100)] {
         (0..count).for_each(|_| spool.event((5u8, 0u32, 10u32, 0u32, stack)));
     }
-    for (stack, count) in [(2u32, 75), (0, 25)] {
+    for (stack, count) in [(2u32, 3000), (0, 999), (1, 1)] {
         (0..count).for_each(|_| spool.event((7u8, 11u32, 1u32, stack)));
     }
     let summary = spool.convert(&sandbox);
@@ -106,7 +106,7 @@ fn the_summary_ranks_cpu_and_ve_functions_apart_as_the_report_does() {
   hottest VE   75.0%  f2  (module)
                25.0%  f0  (module)
 ";
-    assert!(summary.contains(expected), "{summary}");
+    assert!(summary.contains(expected) && !summary.contains(" 0.0%"), "{summary}");
 
     let report = sandbox.vesper("report t --json").succeed().stdout;
     let report: serde_json::Value = serde_json::from_str(&report).unwrap();
@@ -116,7 +116,8 @@ fn the_summary_ranks_cpu_and_ve_functions_apart_as_the_report_does() {
         let (share, name) = (function["self"]["share"].as_f64(), function["name"].as_str());
         format!("{:.1}%  {}  (module)", 100.0 * share.unwrap(), name.unwrap())
     });
-    assert_eq!(Vec::from_iter(rows), Vec::from_iter(expected.lines().map(|line| &line[15..])));
+    let expected = expected.lines().map(|line| &line[15..]).chain(["0.0%  f1  (module)"]);
+    assert_eq!(Vec::from_iter(rows), Vec::from_iter(expected));
 }
 
 /// Checks a location's properties, which are given like `KIND=thread PID=7`.

@@ -58,6 +58,16 @@ fn a_function_that_runs_later_in_the_same_place_is_not_made_a_caller() {
 }
 
 #[test]
+fn brief_calls_get_their_callers_from_a_later_call() {
+    skip_unless!(cfg!(target_arch = "x86_64"), "x86-64");
+    let (trace, _) = record("", &large_frames(), "brief");
+    let all = count(&trace, &["brief"]);
+    let found = count(&trace, &["_start", "main", "descend", INFERRED, "brief"]);
+    assert!(all > 60 && found * 100 > all * 60, "{found} of {all}");
+    assert_eq!(count(&trace, &[INFERRED]), found);
+}
+
+#[test]
 fn a_function_that_moves_to_another_stack_gets_its_callers() {
     skip_unless!(cfg!(target_arch = "x86_64"), "x86-64");
     let (trace, _) = record("-F 300", &large_frames(), "switched");

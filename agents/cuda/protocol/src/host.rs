@@ -53,7 +53,7 @@ pub enum MemoryChange {
 /// A range's name without the numbers that PyTorch appends to each call of an operator.
 pub fn range_label(name: &[u8]) -> &[u8] {
     const SUFFIXES: [&[u8]; 3] = [b", seq = ", b", op_id = ", b", sizes = "];
-    let mut commas = (0..name.len()).filter(|&at| name[at] == b',');
+    let mut commas = memchr::memchr_iter(b',', name);
     let end = commas.find(|&at| SUFFIXES.iter().any(|suffix| name[at..].starts_with(suffix)));
     &name[..end.unwrap_or(name.len())]
 }

@@ -48,7 +48,8 @@ pub struct ThreadPath {
 }
 
 fn append(text: &mut Vec<u8>, name: &[u8]) {
-    let label = range_label(name).iter().take(MAX_LABEL_LEN);
+    let label = range_label(name);
+    let label = label[..label.len().min(MAX_LABEL_LEN)].iter();
     text.extend(label.map(|&byte| if byte == PATH_SEPARATOR { b' ' } else { byte }));
     text.push(PATH_SEPARATOR);
 }

@@ -1,10 +1,12 @@
 //! Copies the probes' memory from the device, on the agent's thread and a stream of its own.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use agent_channel::Batch;
 use agent_runtime::isolation::{self, lock};
 use cuda_device::{ContextGuard, Kernels};
 use cuda_protocol::{Launch, Message, Work};
@@ -23,6 +25,8 @@ const CLOCK_INTERVAL: u64 = 100_000_000;
 const PIECE_INTERVAL: u64 = 150_000_000;
 /// Most polls look only at this many bytes of the oldest launches.
 const POLL_BUDGET: usize = 4 << 20;
+/// So many messages are sent at once, since the program's threads need the same lock.
+const BATCH_LEN: u64 = 256;
 
 /// A launch call whose kernels may still be running.
 pub struct Pending {
@@ -244,10 +248,18 @@ impl Readout {
             call!(driver, cuStreamSynchronize(self.stream))?;
             std::slice::from_raw_parts(self.host_copy, arena::LEN)
         };
+        let (outbox, batch) = (self.libraries.outbox, RefCell::new(Batch::default()));
+        let send = |message: Message<'_>| {
+            batch.borrow_mut().add(&message);
+            if batch.borrow().count() == BATCH_LEN {
+                outbox.send_all_blocking(&batch.take());
+            }
+        };
         let done = reader.pending.extract_if(..count, |pending| {
-            self.advance(pending, &host_copy[pending.part.clone()], &reader.clock, now)
+            self.advance(pending, &host_copy[pending.part.clone()], &reader.clock, now, &send)
         });
         let parts: Vec<_> = done.map(|pending| pending.part).collect();
+        outbox.send_all_blocking(&batch.take());
         // SAFETY: each run lies within the device's memory, and no kernel writes there any more.
         unsafe {
             for run in arena::joined(parts.iter().cloned()) {
@@ -261,8 +273,14 @@ impl Readout {
     }
 
     /// Reports what is new in a launch call's memory. True once the call is fully reported.
-    fn advance(&self, pending: &mut Pending, bytes: &[u8], clock: &Clock, now: u64) -> bool {
-        let send = |message: Message<'_>| self.libraries.outbox.send_blocking(&message);
+    fn advance(
+        &self,
+        pending: &mut Pending,
+        bytes: &[u8],
+        clock: &Clock,
+        now: u64,
+        send: &impl Fn(Message<'_>),
+    ) -> bool {
         let (layout, passed) = (pending.layout, u64_at(bytes, PASSED_OFFSET));
         if pending.was_over {
             pending
