@@ -94,7 +94,7 @@ whole\t'One span for each launch of a graph, which costs far less'"
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l capture-range -d 'Record only while an NVTX range of this name is open. Implies --cuda' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-sm -d 'Record a timeline for each SM; implies --cuda. A CUPTI profiler of the program\'s own, such as torch.profiler, cannot work in this mode' -r -f -a "blocks\t'The kernels on each SM, with their counts of blocks and warps'
 warps\t'Also each of the first 16384 warps of a launch'"
-complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-sm-interval -d 'The time between the windows in which SMs are traced; 0 traces every launch [default: chosen to keep the overhead under 5%]' -r
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-sm-interval -d 'The time between the windows in which SMs are traced; 0 traces every launch [default: chosen so that the windows cost under 2% of the time]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-sm-kernel -d 'Trace the SMs only for kernels whose demangled names match' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-tpc-mask -d 'Keep COMMAND off the TPCs whose bits are set, like 0xff00; ~ inverts. Implies --cuda' -r
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-tpcs -d 'Keep COMMAND on these TPCs, like 0-7,12. Implies --cuda' -r
@@ -276,7 +276,7 @@ whole\t'One span for each launch of a graph, which costs far less'"
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l capture-range -d 'Record only while an NVTX range of this name is open. Implies --cuda' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-sm -d 'Record a timeline for each SM; implies --cuda. A CUPTI profiler of the program\'s own, such as torch.profiler, cannot work in this mode' -r -f -a "blocks\t'The kernels on each SM, with their counts of blocks and warps'
 warps\t'Also each of the first 16384 warps of a launch'"
-complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-sm-interval -d 'The time between the windows in which SMs are traced; 0 traces every launch [default: chosen to keep the overhead under 5%]' -r
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-sm-interval -d 'The time between the windows in which SMs are traced; 0 traces every launch [default: chosen so that the windows cost under 2% of the time]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-sm-kernel -d 'Trace the SMs only for kernels whose demangled names match' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-tpc-mask -d 'Keep COMMAND off the TPCs whose bits are set, like 0xff00; ~ inverts. Implies --cuda' -r
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-tpcs -d 'Keep COMMAND on these TPCs, like 0-7,12. Implies --cuda' -r
@@ -420,7 +420,7 @@ whole\t'One span for each launch of a graph, which costs far less'"
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l capture-range -d 'Record only while an NVTX range of this name is open. Implies --cuda' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-sm -d 'Record a timeline for each SM; implies --cuda. A CUPTI profiler of the program\'s own, such as torch.profiler, cannot work in this mode' -r -f -a "blocks\t'The kernels on each SM, with their counts of blocks and warps'
 warps\t'Also each of the first 16384 warps of a launch'"
-complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-sm-interval -d 'The time between the windows in which SMs are traced; 0 traces every launch [default: chosen to keep the overhead under 5%]' -r
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-sm-interval -d 'The time between the windows in which SMs are traced; 0 traces every launch [default: chosen so that the windows cost under 2% of the time]' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-sm-kernel -d 'Trace the SMs only for kernels whose demangled names match' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-tpc-mask -d 'Keep COMMAND off the TPCs whose bits are set, like 0xff00; ~ inverts. Implies --cuda' -r
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-tpcs -d 'Keep COMMAND on these TPCs, like 0-7,12. Implies --cuda' -r

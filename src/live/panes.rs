@@ -10,7 +10,7 @@ use super::session::Session;
 use super::text::{self, percent, whole};
 use crate::event::Pid;
 use crate::message::counted;
-use crate::recent::{Gpu, Host, Process, Readings, VeThread, View, WINDOW};
+use crate::recent::{Gpu, Host, KernelUse, Process, Readings, VeThread, View, WINDOW};
 use crate::schema::MetricFamily;
 use crate::schema::MetricName::{self, *};
 
@@ -154,9 +154,10 @@ impl Shown {
                 let map = String::from_iter(gpu.sms.iter().map(|&share| text::level(share)));
                 lines.push((Color::Green, format!("  SMs {map}")));
             }
-            let rows = kernels(gpu).into_iter().filter_map(|(kernel, pid, share, launches)| {
+            let rows = kernels(gpu).into_iter().filter_map(|(kernel, pid, used)| {
                 let process = self.process(&key.0, pid)?;
-                let (percent, launches) = (percent(share), whole(launches));
+                let (percent, launches) = (kernel_share(used), whole(used.launches_per_second));
+                let share = used.share.unwrap_or(0.0);
                 let line = format!("{percent:>6} {launches:>7}/s  {name}  {}", shortened(kernel));
                 let is_shown = choices.admits(labels(process).into_iter().chain([kernel, &name]));
                 is_shown.then(|| (order(choices, kernel, process), share, (Color::Reset, line)))
@@ -299,12 +300,18 @@ pub fn ve_function(thread: &VeThread) -> &str {
     thread.function.as_deref().unwrap_or(if runs { "[running]" } else { "[idle]" })
 }
 
-/// Each with its process, its share of the time and its launches in a second. The longest is first.
-pub fn kernels(gpu: &Gpu) -> Vec<(&str, Pid, f64, f64)> {
-    let rows = gpu.kernels.iter().map(|((name, pid), &(share, launches))| {
-        ("", share, (name.as_str(), *pid, share, launches))
-    });
+/// Each with its process. The longest is first.
+pub fn kernels(gpu: &Gpu) -> Vec<(&str, Pid, KernelUse)> {
+    let rows = gpu
+        .kernels
+        .iter()
+        .map(|((name, pid), &used)| ("", used.share.unwrap_or(0.0), (name.as_str(), *pid, used)));
     sorted(rows.collect())
+}
+
+pub fn kernel_share(used: KernelUse) -> String {
+    let sign = if used.is_estimate { "~" } else { "" };
+    used.share.map_or("-".into(), |share| format!("{sign}{}", percent(share)))
 }
 
 fn gpu_activity(gpu: &Gpu) -> Option<(f64, &'static str)> {

@@ -28,7 +28,8 @@ pub fn lines(shown: &Shown) -> String {
     }
     for (key, gpu) in &view.gpus {
         let kernels = panes::kernels(gpu).into_iter().take(HOTTEST);
-        let kernels = kernels.map(|it| format!("  {} {}", percent(it.2), panes::shortened(it.0)));
+        let kernels =
+            kernels.map(|it| format!("  {} {}", panes::kernel_share(it.2), panes::shortened(it.0)));
         let (summary, kernels) = (panes::gpu_summary(gpu), String::from_iter(kernels));
         lines.push(format!("{}: {summary}{kernels}", shown.on_host(key)));
     }

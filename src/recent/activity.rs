@@ -64,7 +64,7 @@ impl Activity {
         let mut weights = (0.0, 0.0);
         for slice in window.slices(&range) {
             works |= slice.transfers > 0;
-            for &(track, _) in slice.spans.keys() {
+            for &(track, ..) in slice.spans.keys() {
                 if names.infos.get(&track).is_some_and(|info| info.kind == TrackKind::Stream) {
                     names.place(track).inspect(|place| note(place.0, true, false));
                     works = true;

@@ -5,6 +5,7 @@
 
 mod activity;
 mod history;
+mod kernels;
 mod names;
 mod readings;
 mod view;
@@ -17,6 +18,7 @@ use anyhow::Result;
 pub use self::activity::Activity;
 use self::history::History;
 pub use self::history::find;
+pub use self::kernels::KernelUse;
 use self::names::Names;
 pub use self::readings::Readings;
 pub use self::view::{Gpu, Host, Process, VeThread, View};

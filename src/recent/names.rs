@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::kernels::Timing;
 use crate::analysis::runtimes::Runtime;
 use crate::clock::Time;
 use crate::event::*;
-use crate::schema::TrackInfo;
 use crate::schema::names::STALL_PREFIX;
+use crate::schema::{AttributeName, TrackInfo};
 use crate::symbols::demangle;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +36,8 @@ pub struct Names {
     pub tracks: BTreeMap<TrackId, Track>,
     pub infos: FxHashMap<TrackId, TrackInfo>,
     pub activities: FxHashMap<ActivityId, Activity>,
+    /// The flags that say that a span was not timed exactly.
+    timings: FxHashMap<AttributeId, Timing>,
     pub metric_sets: FxHashMap<MetricSetId, Vec<Metric>>,
     pub identities: FxHashMap<Pid, Identity>,
 }
@@ -59,10 +62,23 @@ impl Names {
             Definition::Track(id, track) => _ = self.tracks.insert(id, track),
             Definition::TrackInfo(id, info) => _ = self.infos.insert(id, info),
             Definition::Activity(id, activity) => _ = self.activities.insert(id, activity),
+            Definition::Attribute(id, Attribute { name, .. }) => {
+                let flags = [
+                    (AttributeName::Probed, Timing::Probed),
+                    (AttributeName::LaunchOnly, Timing::Untimed),
+                ];
+                let flag = flags.into_iter().find(|(flag, _)| flag.name() == name);
+                self.timings.extend(flag.map(|(_, timing)| (id, timing)));
+            }
             Definition::MetricSet(id, members) => _ = self.metric_sets.insert(id, members),
             Definition::Identity(pid, _, identity) => _ = self.identities.insert(pid, identity),
             _ => {}
         }
+    }
+
+    pub fn timing(&self, attributes: &[(AttributeId, u64)]) -> Timing {
+        let mut flags = attributes.iter().filter(|(_, value)| *value == 1);
+        flags.find_map(|(id, _)| self.timings.get(id).copied()).unwrap_or(Timing::Exact)
     }
 
     /// As in a report, an inlined function counts as itself.

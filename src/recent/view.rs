@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::Recording;
+use super::kernels::{KernelUse, Launches};
 use super::names::{Function, Names};
 use super::readings::Readings;
 use super::window::{MEMORY, Sampled, WINDOW, Window};
@@ -60,8 +61,8 @@ pub struct VeThread {
 pub struct Gpu {
     pub model: String,
     pub readings: Readings,
-    /// By name and process: the share of the time, and the launches in a second.
-    pub kernels: BTreeMap<(String, Pid), (f64, f64)>,
+    /// By name and process.
+    pub kernels: BTreeMap<(String, Pid), KernelUse>,
     /// The share of the traced time in which each SM had a kernel. Empty if none was traced.
     pub sms: Vec<f64>,
 }
@@ -214,23 +215,33 @@ impl View {
                 let sum = sums.entry(key).or_default();
                 *sum = (sum.0 + ns as f64, sum.1 + count as f64);
             }
-            sums.into_iter().filter_map(|((track, activity), sum)| {
-                Some((names.infos.get(&track)?, names.place(track)?, activity, sum))
+            sums.into_iter().filter_map(|((track, activity, timing), sum)| {
+                Some((names.infos.get(&track)?, names.place(track)?, (activity, timing), sum))
             })
         };
-        for (info, (device, pid, program), activity, (ns, count)) in sums(&part.range) {
-            let activity =
-                names.activities.get(&activity).filter(|it| it.kind != ActivityKind::Remark);
-            let gpu = part.device(device).and_then(|key| self.gpus.get_mut(&key));
-            if let (TrackKind::Stream, Some(activity), Some(gpu)) = (info.kind, activity, gpu) {
-                let sum = gpu.kernels.entry((demangle(&activity.name).into(), pid)).or_default();
-                *sum = (sum.0 + ns / part.ns, sum.1 + 1e9 * count / part.ns);
-                self.process(part, pid, Some(program));
+        let kernels = |range: &Range<Time>| {
+            let mut kernels = BTreeMap::<_, Launches>::new();
+            for (info, place, (activity, timing), sum) in sums(range) {
+                let activity =
+                    names.activities.get(&activity).filter(|it| it.kind != ActivityKind::Remark);
+                if let (TrackKind::Stream, Some(activity)) = (info.kind, activity) {
+                    kernels.entry((place, activity.name.as_str())).or_default().add(timing, sum);
+                }
             }
+            kernels
+        };
+        let range = Window::range(names.run.start, part.now, MEMORY);
+        let earlier = kernels(&range);
+        for (key @ ((device, pid, program), name), launches) in kernels(&part.range) {
+            let Some(gpu) = part.device(device).and_then(|key| self.gpus.get_mut(&key)) else {
+                continue;
+            };
+            let used = launches.use_of(part.ns, earlier.get(&key).unwrap_or(&launches));
+            gpu.kernels.insert((demangle(name).into(), pid), used);
+            self.process(part, pid, Some(program));
         }
         // By device and process: the traced time, and that of each SM.
         let mut traced = BTreeMap::<(DeviceId, Pid), (f64, BTreeMap<u32, f64>)>::new();
-        let range = Window::range(names.run.start, part.now, MEMORY);
         for (info, (device, pid, _), _, (ns, _)) in sums(&range) {
             let (watched, sms) = traced.entry((device, pid)).or_default();
             match (info.kind, info.index) {

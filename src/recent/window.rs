@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::kernels::Timing;
 use super::names::Names;
 use crate::clock::{self, Time};
 use crate::event::*;
@@ -32,7 +33,7 @@ pub struct Slice {
     pub on_cpu: FxHashMap<(Cpu, Pid), u64>,
     pub samples: FxHashMap<(Sampled, SamplerId, StackId), u64>,
     /// On devices: the nanoseconds in this slice, and how many spans began in it.
-    pub spans: FxHashMap<(TrackId, ActivityId), (u64, u64)>,
+    pub spans: FxHashMap<(TrackId, ActivityId, Timing), (u64, u64)>,
     /// The MPI calls that completed a transfer.
     pub transfers: u64,
 }
@@ -96,13 +97,13 @@ impl Window {
             Event::TrackSamples { track, sampler, stack, count } => {
                 self.count(time, (Sampled::Track(track), sampler, stack), count)
             }
-            Event::Span { track, activity, nanoseconds, .. } => {
+            Event::Span { track, activity, nanoseconds, attributes } => {
                 use TrackKind::{Sm, SmWindows, Stream};
                 if matches!(
                     names.infos.get(&track).map(|it| it.kind),
                     Some(Stream | Sm | SmWindows)
                 ) {
-                    let key = (track, activity);
+                    let key = (track, activity, names.timing(&attributes));
                     self.slice(time).spans.entry(key).or_default().1 += 1;
                     self.spread(time..Time(time.0.saturating_add(nanoseconds)), |slice, ns| {
                         slice.spans.entry(key).or_default().0 += ns

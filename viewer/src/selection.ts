@@ -94,30 +94,53 @@ export function kindOf({ name, is_profile }: Measure) {
 
 const order = ({ name }: Measure) => (CLASSES.indexOf(name) + 99) % 99;
 
+function profileOf(measure: Measure, label: string, all: () => Cost[]) {
+  const measured = computed(() => all().filter((cost) => stacks.role(cost[0]) !== "unmeasured"));
+  const entries = computed(() => entriesOf(measure, measured.value));
+  return {
+    measure,
+    label,
+    costs: measured,
+    entries,
+    whole: computed(() => sumOf(entries.value)),
+    functions: computed(() => totalsBy(stacks, entries.value, (frame) => stacks.function(frame))),
+  };
+}
+
+export type Profile = ReturnType<typeof profileOf>;
+
 /** The costs of each measure, with those of processors first. */
 export const profiles = measures
-  .map((measure, id) => {
-    const own = computed(() => costs.value?.[id] ?? []);
-    const measured = computed(() =>
-      own.value.filter((cost) => stacks.role(cost[0]) !== "unmeasured"),
-    );
-    const entries = computed(() => entriesOf(measure, measured.value));
-    return {
-      measure,
-      label: labelOf(measure),
-      costs: measured,
-      entries,
-      whole: computed(() => sumOf(entries.value)),
-      functions: computed(() => totalsBy(stacks, entries.value, (frame) => stacks.function(frame))),
-    };
-  })
+  .map((measure, id) => profileOf(measure, labelOf(measure), () => costs.value?.[id] ?? []))
   .sort((a, b) => order(a.measure) - order(b.measure) || a.label.localeCompare(b.label));
 
-export type Profile = (typeof profiles)[number];
+/** The first profile in time of each kind of processor. */
+const parts = ["CPU", "VE", "stream"].flatMap(
+  (name) => profiles.find(({ measure }) => measure.name === name && measure.is_timed) ?? [],
+);
+
+/** Their times together, so that one graph has a function's own work and the kernels it launched. */
+const combined = profileOf(
+  { name: "combined", is_profile: false, event: null, unit: "ns", is_timed: true },
+  parts.map(({ label }) => label).join(" + "),
+  () => parts.flatMap((part) => part.costs.value),
+);
+
+/** What the flame graph, the call tree and the source can show. */
+export const choices = parts.length > 1 ? [...profiles, combined] : profiles;
+
+const partOfStack = computed(
+  () => new Map(parts.flatMap((part) => part.costs.value.map(([stack]) => [stack, part.measure]))),
+);
+
+/** The measure that a stack of this profile is from, if the stack has a cost of its own. */
+export function measureAt(measure: Measure, stack: number) {
+  return measure === combined.measure ? partOfStack.value.get(stack) : measure;
+}
 
 /** The one that is chosen. If that has nothing in the selection, the first that has. */
 export const profile = computed((): Profile | undefined => {
-  const chosen = profiles.find(({ label }) => label === state.profile.value);
+  const chosen = choices.find(({ label }) => label === state.profile.value);
   const filled = [chosen, ...profiles].find((one) => one?.entries.value.length);
   return filled ?? chosen ?? profiles[0];
 });
@@ -134,7 +157,8 @@ export function treeOf(of: typeof stacks, measure: Measure, costs: Cost[]) {
   const unwanted = dropped.length ? having(named(dropped)) : undefined;
   const isKept = ([stack]: Cost) =>
     wanted?.[stack] !== 0 && below?.[stack] !== 0 && !unwanted?.[stack];
-  const spans = new Set(measure.is_profile ? [] : costs.map(([stack]) => stack));
+  const isSpan = (stack: number) => measureAt(measure, stack)?.is_profile === false;
+  const spans = new Set(costs.map(([stack]) => stack).filter(isSpan));
   const [isPythonOnly, merged] = [state.isPythonOnly.value, new Set(state.merged.value)];
   const keeps = (frame: number) =>
     below?.[frame] !== 0 &&

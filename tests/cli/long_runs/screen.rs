@@ -13,6 +13,7 @@ use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::unistd::Pid;
 
 use crate::cuda::with_cuda;
+use crate::sms::placement::Gpu;
 use crate::support::card::Card;
 use crate::support::daemon::State;
 use crate::support::{Sandbox, Vesper, build, is_root, wait_until};
@@ -192,6 +193,18 @@ fn without_a_terminal_there_are_plain_lines() {
     let outcome = sandbox.vesper("--live").arg(build::split()).arg("3").succeed();
     assert!(outcome.stdout.is_empty() && !outcome.stderr.contains('\x1b'));
     outcome.expect(0, "hottest CPU: ").expect(0, "% three_quarters");
+}
+
+#[test]
+fn the_shares_of_kernels_that_are_mostly_untimed_are_estimates() {
+    let (sandbox, program) = (Sandbox::new(), build::simulated_gpu().join("placement"));
+    let script = "for round in 1 2 3 4; do $0 periodic; done";
+    let vesper = Gpu::Simulated.vesper(&sandbox, "--live --cuda-sm --cuda-counters off sh -c");
+    let lines = vesper.arg(script).arg(program).succeed().stderr;
+    let shares = lines.split('~').skip(1).filter_map(|rest| rest.split_once("% stay"));
+    // Each process is in `stay` for 0.5 s, and a line covers up to 3 s.
+    let highest = shares.map(|(share, _)| share.parse::<u32>().unwrap()).max();
+    assert!(highest.is_some_and(|percent| (12..=55).contains(&percent)), "{lines}");
 }
 
 #[test]

@@ -165,6 +165,25 @@ fn the_flame_graph_and_the_tree_follow_the_selection_and_the_search() {
 }
 
 #[test]
+fn one_flame_graph_has_the_time_of_cpus_cards_and_kernels() {
+    skip_unless!(has_viewers(), "the viewers that scripts/test.sh installs");
+    let steps = [
+        "press 2",
+        "choose CPU + VE + GPU kernels",
+        "click .frame:text-is('solve')",
+        "button Show all",
+        "search axpy",
+    ];
+    let views = served(&with(&["job"]), "job", &steps);
+    let total = ["3.93 s in all, partly estimated from samples, without 1 untimed launch"];
+    assert_has(text(&views[2], "total"), &total);
+    let frames = strings(&views[2], "frames");
+    assert!(["load", "gemm", "stencil"].iter().all(|name| frames.contains(name)), "{frames:?}");
+    assert_eq!(strings(&views[3], "frames"), ["all", "main", "solve", "gemm", "solve"]);
+    assert_eq!(strings(&views[5], "frames"), ["all", "axpy"]);
+}
+
+#[test]
 fn stacks_can_be_reshaped_and_an_event_leads_to_its_neighbours_and_its_longest() {
     skip_unless!(has_viewers(), "the viewers that scripts/test.sh installs");
     let steps = [

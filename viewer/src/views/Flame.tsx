@@ -8,7 +8,7 @@ import { source, stacks } from "../data/trace";
 import { baseName, counted, share } from "../format";
 import { useViewport } from "../hooks";
 import { amountText, weightText, type Node } from "../profile";
-import { isNarrowed, kindOf, labelOf, profile, tree, treeOf } from "../selection";
+import { isNarrowed, kindOf, labelOf, measureAt, profile, tree, treeOf } from "../selection";
 import { chosen, flamePath, isInverted, jump } from "../state";
 import { ProfileBar } from "./ProfileBar";
 import { Tooltip } from "./Tooltip";
@@ -112,9 +112,10 @@ export function Flame() {
     if (earlierRoot) return changeColor(before?.total.weight ?? 0, node.total.weight);
     if (!node.parent || !shown) return color("on a CPU");
     // The frames above a kernel or a wait are those of a CPU thread.
-    const isOwn =
-      shown.measure.is_profile || (isInverted.value ? node.depth === 1 : !node.children.length);
-    return color(lookOf(node.stack, isOwn ? kindOf(shown.measure) : "thread"), node.name);
+    const measure = measureAt(shown.measure, node.stack);
+    const isInnermost = isInverted.value ? node.depth === 1 : !node.children.length;
+    const isOwn = measure && (measure.is_profile || isInnermost);
+    return color(lookOf(node.stack, isOwn ? kindOf(measure) : "thread"), node.name);
   }
 
   function describe({ node, narrow, before }: Box) {

@@ -5,7 +5,7 @@ import type { ComponentChildren } from "preact";
 import { counted, share } from "../format";
 import { reshape } from "../navigation";
 import { amountText, weightText } from "../profile";
-import { hasPython, profile, profiles, tree, type Profile } from "../selection";
+import { choices, hasPython, measureAt, profile, tree, type Profile } from "../selection";
 import * as state from "../state";
 
 export function ProfileMenu() {
@@ -17,7 +17,7 @@ export function ProfileMenu() {
       aria-label="Whose time"
       onChange={({ currentTarget }) => choose(currentTarget.value)}
     >
-      {profiles.map((one) => (
+      {choices.map((one) => (
         <option selected={one === profile.value} disabled={!one.entries.value.length}>
           {one.label}
         </option>
@@ -27,12 +27,16 @@ export function ProfileMenu() {
 }
 
 /** A profile's total, and whether it is an estimate. */
-export function totalText({ measure, whole: { value: whole } }: Profile) {
+export function totalText({ measure, costs, whole: { value: whole } }: Profile) {
   const parts = [`${amountText(measure, whole)} in all`];
   if (measure.is_timed && measure.event)
     parts.push(`estimated from ${counted(whole.count, "sample")}`);
+  if (measure.name === "combined") parts.push("partly estimated from samples");
   if (measure.is_timed && measure.unit === "events")
     parts.push(`shares of ${weightText(measure, whole.weight)}`);
+  const launches = costs.value.filter(([stack]) => measureAt(measure, stack)?.name === "stream");
+  const untimed = launches.reduce((sum, [, , untimed]) => sum + untimed, 0);
+  if (untimed) parts.push(`without ${counted(untimed, "untimed launch")}`);
   return parts.join(", ");
 }
 
