@@ -141,7 +141,8 @@ fn run(
         let spaces = tasks.processes.iter_mut().map(|(&pid, one)| (pid, &mut one.program.space));
         maps_check.poll(&mut tasks.files, spaces, horizon);
         let pause = tasks.tracers.poll(sink).min(tasks.python.poll(horizon));
-        let pause = pause.min(interpreter.walker.poll(&tasks.processes));
+        let program = |pid| tasks.processes.get(&pid).map(|process| &process.program);
+        let pause = pause.min(interpreter.walker.poll(program));
         sink.flush_if_due();
         capture.wait(pause);
     }

@@ -11,7 +11,6 @@ use rustc_hash::FxHashMap;
 use super::blocked::Blocked;
 use super::page_cache::{PageCache, ProcessPages};
 use super::parallel_unwinding::{Round, UnwoundStacks};
-use super::tasks::Process;
 use super::{Config, Unwind};
 use crate::clock::Time;
 use crate::event::{FrameId, Pid, StackId, Tid};
@@ -64,10 +63,10 @@ impl Walker {
     /// Looks again for callers that could not be inferred, and returns how long the next drain may
     /// wait. They come from the running thread, which must be in the same call, so the drains come
     /// faster while that fails.
-    pub fn poll(&mut self, processes: &FxHashMap<Pid, Process>) -> Duration {
+    pub fn poll<'a>(&mut self, program: impl Fn(Pid) -> Option<&'a Program>) -> Duration {
         let (cache, time) = (&self.pages, Time::now());
         self.unwinder.retry(&mut self.stacks, time, |pid| {
-            Some((&processes.get(&pid)?.program, ProcessPages { cache, pid, time }))
+            Some((program(pid)?, ProcessPages { cache, pid, time }))
         });
         if self.unwinder.has_unresolved() { SHORT_PAUSE } else { Duration::MAX }
     }

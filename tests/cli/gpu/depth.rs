@@ -40,7 +40,7 @@ fn work_has_its_call_its_stack_and_its_range() {
             for span in work {
                 let path = launch_path(&trace, span);
                 assert!(path[1] == "_start" && path.contains(&caller), "{path:?}");
-                if let Some(thread) = calls.first() {
+                if let Some(thread) = calls.first().filter(|_| options.contains("api")) {
                     let id = span.attributes["cuda::correlation"];
                     let found = thread
                         .spans
@@ -56,7 +56,8 @@ fn work_has_its_call_its_stack_and_its_range() {
                 }
             }
         }
-        assert_eq!(calls.len(), usize::from(options.contains("api")));
+        let launches = trace.spans("cudaGraphLaunch").len();
+        assert_eq!((calls.len(), launches), (1, if options.contains("api") { 2 } else { 0 }));
     }
 }
 
