@@ -305,13 +305,12 @@ impl Capture {
             && self.channels.len() > MOST_COPIED.0
             && unread.sum::<usize>() > MOST_COPIED.1;
         let rings = self.channels.iter_mut().map(|Channel { ring, queue, .. }| {
-            // Copying a long backlog takes a while, in which the ring must not be locked.
-            let earlier = std::mem::take(&mut ring.lock().backlog);
-            queue.bytes.extend_from_slice(&earlier);
-            drop(earlier);
+            if self.watcher.is_some() {
+                ring.take_backlog(&mut queue.bytes);
+            }
             let mut buffered = ring.lock();
             let Buffered { ring, backlog } = &mut *buffered;
-            queue.bytes.extend_from_slice(&std::mem::take(backlog));
+            queue.bytes.append(backlog);
             match self.stack_copy {
                 _ if is_in_place => return (Some(buffered), queue),
                 Some(_) => ring.compact_into(self.attributes.format, &mut queue.bytes),

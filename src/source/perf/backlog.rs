@@ -4,6 +4,10 @@
 //! longer than that: it reads a library's tables from a slow disk, or the memory of a process that
 //! is busy in `fork`. A second thread then moves the records into memory, without the unused part
 //! of each copy.
+//!
+//! That memory is reserved beforehand, and nothing should allocate while it has a ring locked. An
+//! allocation waits for the lock on this process's address space, and a GPU's driver can hold that
+//! for as long as other processes keep it busy.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -35,6 +39,22 @@ impl SharedRing {
 
     pub fn lock(&self) -> MutexGuard<'_, Buffered> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Moves the backlog to `bytes`, and makes room there for what the ring holds. Copying a long
+    /// backlog takes a while, in which the ring is not locked.
+    pub fn take_backlog(&self, bytes: &mut Vec<u8>) {
+        if !self.lock().backlog.is_empty() {
+            bytes.extend_from_slice(&self.replace_backlog());
+        }
+        let unread = self.lock().ring.unread_len();
+        bytes.reserve(unread + unread / 2);
+    }
+
+    fn replace_backlog(&self) -> Vec<u8> {
+        let (len, mut fresh) = (self.lock().ring.len(), Vec::new());
+        let _ = fresh.try_reserve(len);
+        std::mem::replace(&mut self.lock().backlog, fresh)
     }
 }
 
@@ -70,6 +90,7 @@ impl RingWatcher {
     }
 
     pub fn add(&self, ring: &SharedRing) {
+        ring.replace_backlog();
         let _ = self.0.send(Arc::downgrade(&ring.0));
     }
 }

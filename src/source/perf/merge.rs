@@ -153,8 +153,11 @@ impl Merger {
             }
         }
         for Input { queue, fresh } in inputs {
+            let was_long = queue.bytes.len() > USUAL_QUEUE_LEN;
             queue.bytes.drain(..std::mem::take(&mut queue.taken));
-            queue.bytes.shrink_to(USUAL_QUEUE_LEN);
+            if was_long {
+                queue.bytes.shrink_to(USUAL_QUEUE_LEN);
+            }
             std::mem::take(fresh).iter().for_each(|part| queue.bytes.extend_from_slice(part));
         }
     }
