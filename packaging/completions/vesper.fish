@@ -147,7 +147,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand record" -l list-cuda-metri
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-api -d 'Record CUDA runtime and driver API calls, each linked to its kernel or copy. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-memory -d 'Record allocations and frees with their stacks, and the migrations and page faults of managed memory. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l cuda-pc-sampling -d 'Sample the program counters of COMMAND\'s warps, with their stall reasons. Implies --cuda'
-complete -c vesper -n "__fish_vesper_using_subcommand record" -l no-cupti-hooks -d 'Do not intercept COMMAND\'s own calls of CUPTI. A profiler in COMMAND, such as torch.profiler, then cannot work'
+complete -c vesper -n "__fish_vesper_using_subcommand record" -l no-cupti-hooks -d 'Do not intercept COMMAND\'s own calls of CUPTI. A profiler in COMMAND, such as torch.profiler, then cannot work, and --cuda-pc-sampling is not guarded against a crash in CUPTI 13.0'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l capture-profiler-api -d 'Record only between cudaProfilerStart and cudaProfilerStop. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l list-knobs
 complete -c vesper -n "__fish_vesper_using_subcommand record" -l disassemble
@@ -342,7 +342,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand job" -l list-cuda-metrics 
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-api -d 'Record CUDA runtime and driver API calls, each linked to its kernel or copy. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-memory -d 'Record allocations and frees with their stacks, and the migrations and page faults of managed memory. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l cuda-pc-sampling -d 'Sample the program counters of COMMAND\'s warps, with their stall reasons. Implies --cuda'
-complete -c vesper -n "__fish_vesper_using_subcommand job" -l no-cupti-hooks -d 'Do not intercept COMMAND\'s own calls of CUPTI. A profiler in COMMAND, such as torch.profiler, then cannot work'
+complete -c vesper -n "__fish_vesper_using_subcommand job" -l no-cupti-hooks -d 'Do not intercept COMMAND\'s own calls of CUPTI. A profiler in COMMAND, such as torch.profiler, then cannot work, and --cuda-pc-sampling is not guarded against a crash in CUPTI 13.0'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l capture-profiler-api -d 'Record only between cudaProfilerStart and cudaProfilerStop. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l list-knobs
 complete -c vesper -n "__fish_vesper_using_subcommand job" -l disassemble
@@ -474,7 +474,7 @@ complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l list-cuda-metri
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-api -d 'Record CUDA runtime and driver API calls, each linked to its kernel or copy. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-memory -d 'Record allocations and frees with their stacks, and the migrations and page faults of managed memory. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l cuda-pc-sampling -d 'Sample the program counters of COMMAND\'s warps, with their stall reasons. Implies --cuda'
-complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l no-cupti-hooks -d 'Do not intercept COMMAND\'s own calls of CUPTI. A profiler in COMMAND, such as torch.profiler, then cannot work'
+complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l no-cupti-hooks -d 'Do not intercept COMMAND\'s own calls of CUPTI. A profiler in COMMAND, such as torch.profiler, then cannot work, and --cuda-pc-sampling is not guarded against a crash in CUPTI 13.0'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l capture-profiler-api -d 'Record only between cudaProfilerStart and cudaProfilerStop. Implies --cuda'
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l list-knobs
 complete -c vesper -n "__fish_vesper_using_subcommand doctor" -l disassemble

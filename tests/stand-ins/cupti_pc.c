@@ -2,7 +2,8 @@
  * its length. The instruction at offset 16 n is on line 10 + n / 2. The first five readouts, and
  * the end, each find 100 samples waiting for memory at offsets 0 and 16, and 50 issuing at 32.
  * With STAND_IN_PC_TAKEN set, another process has the counters. As with a real GPU, that shows only
- * in the readouts, and cuptiActivityDisable then crashes. */
+ * in the readouts, and cuptiActivityDisable then crashes. With STAND_IN_PC_NAMELESS set, the last
+ * instruction has no name, which is copied all the same, as by CUPTI 13.0. */
 #include <cupti_pcsampling.h>
 #include <cupti_version.h>
 #include <stddef.h>
@@ -17,6 +18,7 @@ static const char *const STALLS[] = {
 };
 static CUpti_PCSamplingData *rest;
 static int readouts;
+static const char *volatile no_name;
 
 static void fill(CUpti_PCSamplingData *data) {
     uint32_t version = 0;
@@ -32,6 +34,9 @@ static void fill(CUpti_PCSamplingData *data) {
         at->stallReason[0] = index < 2 ? (CUpti_PCSamplingStallReason){101, 100}
                                        : (CUpti_PCSamplingStallReason){103, 50};
         at->stallReason[1] = (CUpti_PCSamplingStallReason){102, 7};
+        if (index == 2 && getenv("STAND_IN_PC_NAMELESS")) {
+            at->functionName = strdup(no_name);
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 //! that are bound later, and so do the GOT entries that are bound already. Each change is one
 //! aligned store, so another thread reaches either the old function or the new one.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, mem, ptr, slice};
@@ -15,6 +15,8 @@ use crate::loaded_files;
 
 const RTLD_DL_SYMENT: c_int = 1;
 const DT_PLTRELSZ: usize = 2;
+const DT_STRTAB: usize = 5;
+const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
 const DT_JMPREL: usize = 23;
@@ -86,6 +88,22 @@ pub unsafe fn redirect_symbols(
     })
 }
 
+/// Has one file, which holds the address `within`, call `to` in place of the function `name` of
+/// another file. All other files keep that function.
+///
+/// # Safety
+/// `to` can stand in for that function, and stays loaded. The file's code is not running.
+pub unsafe fn replace_import(within: usize, name: &CStr, to: usize) -> io::Result<()> {
+    for_each_file(|file| {
+        if !file.segments(libc::PT_LOAD).any(|(part, _)| part.contains(&within)) {
+            return Ok(());
+        }
+        let mut entries = file.relocations().filter(|[_, info, _]| file.is_named(info >> 32, name));
+        // SAFETY: the caller's promise.
+        entries.try_for_each(|[offset, ..]| unsafe { file.store(file.base + offset, to) })
+    })
+}
+
 fn symbol_at(address: usize) -> Option<*const Elf64_Sym> {
     let mut symbol = ptr::null_mut();
     // SAFETY: the pointers are to locals, and all zeros is a valid `Dl_info`.
@@ -131,20 +149,37 @@ impl File<'_> {
         }
     }
 
+    /// The value of a dynamic tag, or 0.
+    fn tag(&self, tag: usize) -> usize {
+        let dynamic = self.segments(libc::PT_DYNAMIC).next().unwrap_or_default().0;
+        let entries = self.read::<[usize; 2]>(dynamic.start, dynamic.len()).iter();
+        let mut entries = entries.take_while(|entry| entry[0] != 0);
+        entries.find(|entry| entry[0] == tag).map_or(0, |entry| entry[1])
+    }
+
+    /// The loader adds the base to the addresses in the tags, unless their table is read-only.
+    fn table(&self, tag: usize) -> usize {
+        let start = self.tag(tag);
+        if start < self.base { start + self.base } else { start }
+    }
+
+    /// The relocations that have a symbol.
+    fn relocations(&self) -> impl Iterator<Item = &Relocation> {
+        let all = |start, len| self.read::<Relocation>(self.table(start), self.tag(len)).iter();
+        all(DT_RELA, DT_RELASZ).skip(self.tag(DT_RELACOUNT)).chain(all(DT_JMPREL, DT_PLTRELSZ))
+    }
+
+    /// Whether the symbol with this index has this name.
+    fn is_named(&self, index: usize, name: &CStr) -> bool {
+        let (len, name) = (size_of::<Elf64_Sym>(), name.to_bytes_with_nul());
+        self.read::<Elf64_Sym>(self.table(DT_SYMTAB) + index * len, len).iter().any(|symbol| {
+            self.read::<u8>(self.table(DT_STRTAB) + symbol.st_name as usize, name.len()) == name
+        })
+    }
+
     /// The address and current value of each word that a symbol relocation fills in.
     fn bound_entries(&self) -> impl Iterator<Item = (usize, usize)> {
-        let dynamic = self.segments(libc::PT_DYNAMIC).next().unwrap_or_default().0;
-        let dynamic = self.read::<[usize; 2]>(dynamic.start, dynamic.len());
-        let value = |tag| {
-            let mut entries = dynamic.iter().take_while(|entry| entry[0] != 0);
-            entries.find(|entry| entry[0] == tag).map_or(0, |entry| entry[1])
-        };
-        // The loader adds the base to these addresses, unless their table is read-only.
-        let table = |start: usize, len| {
-            self.read::<Relocation>(if start < self.base { start + self.base } else { start }, len)
-        };
-        let general = table(value(DT_RELA), value(DT_RELASZ)).iter().skip(value(DT_RELACOUNT));
-        general.chain(table(value(DT_JMPREL), value(DT_PLTRELSZ))).filter_map(|[offset, ..]| {
+        self.relocations().filter_map(|[offset, ..]| {
             let entry = self.base.wrapping_add(*offset);
             let word = self.read::<AtomicUsize>(entry, size_of::<usize>()).first()?;
             Some((entry, word.load(Ordering::Relaxed)))

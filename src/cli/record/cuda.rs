@@ -50,7 +50,8 @@ pub struct CudaArguments {
     #[arg(long, requires = "command", conflicts_with_all = ["cuda_sm", "pid"])]
     cuda_pc_sampling: bool,
     /// Do not intercept COMMAND's own calls of CUPTI. A profiler in COMMAND, such as
-    /// torch.profiler, then cannot work
+    /// torch.profiler, then cannot work, and --cuda-pc-sampling is not guarded against a crash in
+    /// CUPTI 13.0
     #[arg(long, requires = "any_cuda")]
     no_cupti_hooks: bool,
     /// Record only while an NVTX range of this name is open. Implies --cuda

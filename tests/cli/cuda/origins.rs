@@ -180,6 +180,24 @@ fn pc_samples_have_lines_and_stalls_and_leave_the_metrics_to_gpm() {
 }
 
 #[test]
+fn a_pc_sample_without_a_name_is_kept_and_does_not_crash_cupti() {
+    let _alone = PC_SAMPLING.lock();
+    let sandbox = Sandbox::new();
+    let record = |options: &str| {
+        let words = format!("--force --cuda-pc-sampling {options} cuda_program context nap nap");
+        vesper(&sandbox, &words).env("STAND_IN_PC_NAMELESS", "1").run()
+    };
+    record("").expect(0, "1,500 GPU");
+    sandbox.trace().assert_whole();
+    let report = sandbox.report("--device gpu");
+    assert_eq!(
+        crate::viewing::columns(&report["profiles"][0]["functions"], "name self/samples"),
+        serde_json::json!([["chase(int*)", 1200], ["[unknown]", 300]])
+    );
+    record("--no-cupti-hooks").expect(139, "PC sampling can crash the program");
+}
+
+#[test]
 fn pc_samples_are_read_by_the_layout_of_each_release() {
     let _alone = PC_SAMPLING.lock();
     for version in ["18", "21", "22"] {

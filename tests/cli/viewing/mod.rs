@@ -44,9 +44,9 @@ fn with_viewer_traces(scenarios: &[&str]) -> Sandbox {
     made_by("tests/cli/viewing/make_viewer_trace.py", scenarios)
 }
 
-/// The same for those of `make_view_trace.py`.
+/// The same for those of `make_report_trace.py`.
 fn with_views(scenarios: &[&str]) -> Sandbox {
-    made_by("tests/cli/viewing/make_view_trace.py", scenarios)
+    made_by("tests/cli/viewing/make_report_trace.py", scenarios)
 }
 
 pub fn made_by(script: &str, scenarios: &[&str]) -> Sandbox {

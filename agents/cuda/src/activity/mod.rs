@@ -128,7 +128,7 @@ impl Activity {
             pcs: connection
                 .settings
                 .pc_interval
-                .map(|time| PcSampling::new(cupti, &connection.outbox, time)),
+                .map(|time| PcSampling::new(cupti, connection, time)),
             first_graph: Once::new(),
             first_graph_call: Once::new(),
             first_allocation: Once::new(),

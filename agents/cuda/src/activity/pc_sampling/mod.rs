@@ -2,6 +2,7 @@
 
 mod claims;
 mod locations;
+mod missing_names;
 mod sampler;
 
 use std::sync::Mutex;
@@ -18,6 +19,7 @@ use rustc_hash::FxHashMap;
 use self::claims::Claims;
 use self::locations::{Cubins, Locations};
 use self::sampler::{Hit, Sampler};
+use crate::connection::Connection;
 use crate::outbox::Outbox;
 
 pub struct PcSampling {
@@ -46,8 +48,15 @@ struct Totals {
 }
 
 impl PcSampling {
-    pub fn new(cupti: &'static Cupti, outbox: &'static Outbox, interval: Duration) -> Self {
+    pub fn new(cupti: &'static Cupti, connection: &'static Connection, interval: Duration) -> Self {
+        let outbox = &connection.outbox;
         cupti.load_counter_libraries();
+        let is_guarded =
+            !connection.settings.without_hooks && missing_names::tolerate(cupti).is_ok();
+        if !is_guarded {
+            let text = "without its hooks in CUPTI, PC sampling can crash the program";
+            outbox.sender().send(&Message::Notice(text));
+        }
         let interval = interval.max(Duration::from_millis(1));
         let (cubins, state, has_failed) = Default::default();
         Self { cupti, outbox, interval, cubins, state, has_failed }

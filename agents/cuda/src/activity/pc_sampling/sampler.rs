@@ -16,6 +16,7 @@ const HARDWARE_BUFFER_LEN: usize = 64 << 20;
 /// The prefix of the stall reasons. The other counters are totals, or count some samples twice.
 const STALL_PREFIX: &str = "smsp__pcsamp_warps_issue_stalled_";
 const STALL_AGAIN: &str = "_not_issued";
+const UNKNOWN: &CStr = c"[unknown]";
 
 /// Calls a CUPTI function whose only argument is a structure with its own size and a context.
 macro_rules! request {
@@ -216,20 +217,24 @@ impl Sampler {
         let addresses = (0..header.totalNumPcs.min(BATCH)).map(|index| unsafe {
             addresses.as_ptr().add(index * *words).cast::<CUpti_PCSamplingPCData>().read()
         });
-        for at in addresses.filter(|at| !at.functionName.is_null()) {
+        for at in addresses {
             // SAFETY: CUPTI has filled in so many reasons, and never frees a function's name.
-            let (function, reasons) = unsafe {
+            let (name, reasons) = unsafe {
                 (
-                    CStr::from_ptr(at.functionName),
+                    at.functionName.as_ref().map(|name| CStr::from_ptr(name)),
                     std::slice::from_raw_parts(at.stallReason, at.stallReasonCount),
                 )
+            };
+            // The rest of a record without a name is not trusted to identify an instruction.
+            let (function, cubin, function_index, offset) = match name.filter(|it| !it.is_empty()) {
+                Some(name) => (name, at.cubinCrc, at.functionIndex, at.pcOffset),
+                None => (UNKNOWN, 0, u32::MAX, 0),
             };
             for reason in reasons.iter().filter(|reason| reason.samples > 0) {
                 let index = reason.pcSamplingStallReasonIndex;
                 let Some(&(_, stall)) = self.stalls.iter().find(|stall| stall.0 == index) else {
                     continue;
                 };
-                let (cubin, function_index, offset) = (at.cubinCrc, at.functionIndex, at.pcOffset);
                 visit(Hit {
                     cubin,
                     function,

@@ -1,6 +1,6 @@
 """Like make_trace.py, for the views of `report`.
 
-make_view_trace.py SCENARIO DIR
+make_report_trace.py SCENARIO DIR
 """
 
 import sys
