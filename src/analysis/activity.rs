@@ -7,7 +7,7 @@ use super::model::Class;
 use super::overhead::{Overhead, Overheads};
 use super::runtimes::{Runtime, Runtimes};
 use super::thread::Thread;
-use crate::trace::read::{Location, Stacks, Trace};
+use crate::trace::read::{LaunchRank, Location, Stacks, Trace};
 
 /// How many of its hottest functions are kept for each thread.
 const MOST_FUNCTIONS: usize = 64;
@@ -65,10 +65,11 @@ impl Activity {
         }
     }
 
-    pub fn name(&mut self, frame: u32, name: &str, process: &str, rank: Option<u32>) {
+    pub fn name(&mut self, frame: u32, name: &str, process: &str, rank: Option<LaunchRank>) {
         if let Some(&index) = self.current.get(&frame) {
             let thread = &mut self.threads[index];
-            (thread.name, thread.process, thread.rank) = (name.into(), process.into(), rank);
+            (thread.name, thread.process) = (name.into(), process.into());
+            (thread.launch, thread.rank) = (rank.and_then(|it| it.0), rank.map(|it| it.1));
         }
     }
 

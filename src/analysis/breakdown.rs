@@ -12,6 +12,7 @@ use super::profile::{Sort, Sum, ranked};
 use super::runtimes::Runtime;
 use super::stack_costs::{Entry, Owner, StackCosts, View};
 use crate::message::advice;
+use crate::trace::read::{LaunchRank, of_launch};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -85,13 +86,26 @@ impl Grouping {
         }
     }
 
-    fn group_of(self, owner: &Owner) -> Option<String> {
-        match self {
-            Self::Rank | Self::Library => owner.rank.map(|rank| format!("rank {rank}")),
-            Self::Thread => Some(owner.thread.clone()),
-            Self::Process => Some(owner.process.clone()),
-            Self::Host => Some(owner.host.clone()),
-        }
+    fn group_of(self, owner: &Owner) -> Option<Member> {
+        let name = match self {
+            Self::Rank | Self::Library => return owner.rank.map(Member::rank),
+            Self::Thread => &owner.thread,
+            Self::Process => &owner.process,
+            Self::Host => &owner.host,
+        };
+        Some(Member { name: name.clone(), launch: None })
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Member {
+    name: String,
+    launch: Option<u32>,
+}
+
+impl Member {
+    fn rank((launch, rank): LaunchRank) -> Self {
+        Self { name: format!("rank {rank}{}", of_launch(launch)), launch }
     }
 }
 
@@ -101,21 +115,22 @@ pub fn analyse(
     sort: Sort,
     top: usize,
 ) -> Result<View<Breakdown>> {
-    let ranks = BTreeSet::from_iter(costs.selection.iter().filter_map(|(_, l)| l.rank));
+    let ranks = costs.selection.iter().filter_map(|(_, l)| costs.selection.trace.rank_of(l, None));
+    let ranks = BTreeSet::from_iter(ranks);
     ensure!(
         by != Grouping::Rank || !ranks.is_empty() || costs.owners.iter().any(|o| o.rank.is_some()),
         advice("the trace has no ranks", "use --by process, or record with `vesper job`")
     );
     let names: Vec<_> = costs.owners.iter().map(|owner| by.group_of(owner)).collect();
     costs.view(|entries, whole| {
-        let mut groups = IndexMap::<String, GroupSums<'_>>::new();
+        let mut groups = IndexMap::<Member, GroupSums<'_>>::new();
         // A rank that never ran on a CPU is the least of all, and must not vanish.
         let is_on_cpus = costs.owners[entries[0].owner].device.ends_with("CPU");
         if by.member() == "rank" && is_on_cpus {
-            groups.extend(ranks.iter().map(|rank| (format!("rank {rank}"), GroupSums::default())));
+            groups.extend(ranks.iter().map(|&rank| (Member::rank(rank), GroupSums::default())));
         }
         let rows = add_up(costs, by, entries, &names, &mut groups);
-        let members: Vec<_> = groups.keys().map(String::as_str).collect();
+        let members: Vec<_> = groups.keys().collect();
         let mut rows: Vec<_> =
             rows.into_iter().map(|(key, sums)| spread(key, &sums, &members, sort, whole)).collect();
         rows.sort_by(|a, b| sort.compare((a.own, a.total), (b.own, b.total)));
@@ -132,7 +147,7 @@ pub fn analyse(
         } else {
             let compute = |sums: &GroupSums<'_>| sums.kinds[Runtime::Compute as usize].amount;
             groups.sort_by(|_, a, _, b| compute(b).total_cmp(&compute(a)));
-            let groups = groups.into_iter().take(top).map(|(name, sums)| group(name, sums, whole));
+            let groups = groups.into_iter().take(top).map(|(it, sums)| group(it.name, sums, whole));
             (breakdown.groups, breakdown.functions) = (groups.collect(), rows);
         }
         Some(breakdown)
@@ -144,8 +159,8 @@ fn add_up<'t>(
     costs: &StackCosts<'_, 't>,
     by: Grouping,
     entries: &[Entry],
-    names: &[Option<String>],
-    groups: &mut IndexMap<String, GroupSums<'t>>,
+    names: &[Option<Member>],
+    groups: &mut IndexMap<Member, GroupSums<'t>>,
 ) -> BTreeMap<(&'t str, &'t str), RowSums> {
     let mut rows = FxHashMap::<_, RowSums>::default();
     for (number, entry) in entries.iter().enumerate() {
@@ -176,21 +191,31 @@ fn add_up<'t>(
     rows.into_iter().collect()
 }
 
-fn spread(key: (&str, &str), sums: &RowSums, members: &[&str], sort: Sort, whole: Sum) -> Spread {
+/// Ranks count only if their launch runs the function.
+fn spread(
+    key: (&str, &str),
+    sums: &RowSums,
+    members: &[&Member],
+    sort: Sort,
+    whole: Sum,
+) -> Spread {
     let which = usize::from(sort == Sort::Total);
     let of = |group: usize| sums.by_group.get(&group).map_or(Sum::default(), |sums| sums[which]);
     let order = |a: &usize, b: &usize| of(*a).amount.total_cmp(&of(*b).amount);
     let named =
-        |group: usize| Named { name: members[group].into(), part: of(group).part_of(whole) };
+        |group: usize| Named { name: members[group].name.clone(), part: of(group).part_of(whole) };
     let all: Sum = sums.by_group.values().map(|sums| sums[which]).sum();
+    let launches = BTreeSet::from_iter(sums.by_group.keys().map(|&group| members[group].launch));
+    let counts = |&group: &usize| launches.is_empty() || launches.contains(&members[group].launch);
+    let compared = || (0..members.len()).filter(counts);
     Spread {
         name: key.0.into(),
         binary: key.1.into(),
         own: sums.all[0].part_of(whole),
         total: sums.all[1].part_of(whole),
-        least: (0..members.len()).min_by(order).map(named),
-        mean: (!members.is_empty()).then(|| all.divided_by(members.len()).part_of(whole)),
-        greatest: (0..members.len()).rev().max_by(order).map(named),
+        least: compared().min_by(order).map(named),
+        mean: (!members.is_empty()).then(|| all.divided_by(compared().count()).part_of(whole)),
+        greatest: compared().rev().max_by(order).map(named),
     }
 }
 

@@ -1,8 +1,8 @@
 //! What was recorded, and which part of it the filters select.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::model::Header;
+use super::model::{Header, Launch};
 use super::pauses::Pauses;
 use crate::schema::{ArchiveProperty, Cost};
 use crate::trace::read::{Selection, Trace};
@@ -34,7 +34,24 @@ pub fn header(selection: &Selection<'_>, pauses: &Pauses) -> Header {
             Some(error) => error.parse().ok(),
             None => trace.locations.iter().all(|l| l.host == trace.locations[0].host).then_some(0),
         },
+        launches: launches(trace),
     }
+}
+
+fn launches(trace: &Trace) -> Vec<Launch> {
+    let mut all = BTreeMap::<u32, (&str, BTreeSet<u32>)>::new();
+    let processes = trace.processes.all.iter().map(|it| (it.launch, it.rank, &it.name));
+    let locations = trace.locations.iter();
+    let locations =
+        locations.map(|it| (it.launch, it.rank, &trace.groups[it.process as usize].name));
+    for (launch, rank, name) in processes.chain(locations) {
+        if let Some((launch, rank)) = launch.zip(rank) {
+            all.entry(launch).or_insert((name, BTreeSet::new())).1.insert(rank);
+        }
+    }
+    let all = all.into_iter();
+    all.map(|(number, (name, ranks))| Launch { number, ranks: ranks.len(), program: name.into() })
+        .collect()
 }
 
 pub fn cost(trace: &Trace) -> Option<Cost> {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::model::Imbalance;
 use super::profile::{ProfileKey, Sum};
 use super::runtimes::Runtime;
-use crate::trace::read::Trace;
+use crate::trace::read::{LaunchRank, Trace};
 
 /// A thread that ran for less than this share of its process's busiest is a helper, not a worker.
 const HELPER: f64 = 0.05;
@@ -31,19 +31,27 @@ impl Member {
     }
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct TeamKey {
+    /// Whose threads are the members. If it is `None`, the ranks of `launch` are.
+    process: Option<String>,
+    launch: Option<u32>,
+}
+
 #[derive(Default)]
 pub struct Workers {
-    /// The threads of each process, and under `None` the ranks.
-    teams: BTreeMap<(Option<String>, ProfileKey), BTreeMap<String, Member>>,
+    teams: BTreeMap<(TeamKey, ProfileKey), BTreeMap<String, Member>>,
 }
 
 impl Workers {
     pub fn thread(&mut self, key: ProfileKey, process: String, name: &str) -> &mut Member {
-        self.teams.entry((Some(process), key)).or_default().entry(name.into()).or_default()
+        let team = TeamKey { process: Some(process), launch: None };
+        self.teams.entry((team, key)).or_default().entry(name.into()).or_default()
     }
 
-    pub fn rank(&mut self, key: ProfileKey, rank: u32) -> &mut Member {
-        self.teams.entry((None, key)).or_default().entry(format!("rank {rank}")).or_default()
+    pub fn rank(&mut self, key: ProfileKey, (launch, rank): LaunchRank) -> &mut Member {
+        let team = TeamKey { process: None, launch };
+        self.teams.entry((team, key)).or_default().entry(format!("rank {rank}")).or_default()
     }
 
     /// Ranks first, and then the processes whose slowest thread exceeds their mean by the most.
@@ -54,11 +62,11 @@ impl Workers {
             members.values().map(|member| member.all.amount).fold(0.0, f64::max)
         };
         let (mut rows, mut busiest_of_all) = (Vec::new(), BTreeMap::<ProfileKey, f64>::new());
-        for ((_, key), members) in self.teams.iter().filter(|(team, _)| team.0.is_some()) {
+        for ((_, key), members) in self.teams.iter().filter(|(team, _)| team.0.process.is_some()) {
             let busiest = busiest_of_all.entry(*key).or_default();
             *busiest = busiest.max(busiest_of(members));
         }
-        for ((process, (class, sampling_event)), mut members) in self.teams {
+        for ((TeamKey { process, launch }, (class, sampling_event)), mut members) in self.teams {
             if let Some(process) = &process {
                 let busiest = busiest_of(&members);
                 if busiest < HELPER_PROCESS * busiest_of_all[&(class, sampling_event)] {
@@ -83,6 +91,7 @@ impl Workers {
                     event: sampling_event.name(trace).map(Into::into),
                     measures_time: sampling_event.measures_time(trace),
                     process,
+                    launch,
                     members: members.len(),
                     slowest: name.clone(),
                     imbalance: max.amount / mean.amount - 1.0,

@@ -93,6 +93,8 @@ pub struct Efficiency {
     pub class: Class,
     /// The process whose threads are compared.
     pub process: Option<String>,
+    /// Whose ranks these are, if the trace has several launches.
+    pub launch: Option<u32>,
     pub members: usize,
     pub parallel: f64,
     pub load_balance: f64,
@@ -123,6 +125,16 @@ pub struct Header {
     pub pauses: Vec<(u64, u64)>,
     /// How far apart two events of one moment may lie. `None` where that is not known.
     pub clock_error_ns: Option<u64>,
+    /// Empty unless the trace has the ranks of several.
+    pub launches: Vec<Launch>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Launch {
+    pub number: u32,
+    pub ranks: usize,
+    /// The name of its first process.
+    pub program: String,
 }
 
 /// What the whole trace lacks. A value is `None` if the trace's writer does not record it.
@@ -247,6 +259,8 @@ pub struct Imbalance {
     pub measures_time: bool,
     /// The process whose threads are compared, or `None` for ranks.
     pub process: Option<String>,
+    /// Whose ranks these are, if the trace has several launches.
+    pub launch: Option<u32>,
     pub members: usize,
     pub slowest: String,
     /// The greatest compute time over the mean, less 1.
@@ -383,7 +397,9 @@ pub struct FunctionCounters {
 #[derive(Serialize)]
 pub struct RankPosition {
     pub ranks: Vec<u32>,
-    /// Whether another group has at least twice as many ranks.
+    /// Whose ranks these are, if the trace has several launches.
+    pub launch: Option<u32>,
+    /// Whether another group of the launch has at least twice as many ranks.
     pub odd: bool,
     /// `None` for ranks that neither ran nor were seen blocked.
     pub call: Option<String>,

@@ -10,7 +10,7 @@ use super::runtimes::{Runtime, Runtimes};
 use super::waits::Place;
 use crate::schema::names::BLOCKED;
 use crate::schema::{AttributeName, TrackKind};
-use crate::trace::read::{Event, Selection, Stacks};
+use crate::trace::read::{Event, LaunchRank, Selection, Stacks};
 
 /// How much of the trace's end counts. The ranks answer a snapshot at slightly different times.
 const RECENT_NS: u64 = 2_000_000_000;
@@ -29,35 +29,40 @@ struct Thread {
 /// The threads of one rank, by whether they are on a device, and by their ids.
 type Threads = BTreeMap<(bool, Option<u32>), Thread>;
 
-/// The largest group first. It is empty unless the recording had not ended, and has several ranks.
+/// The latest launch first, and in it the largest group. It is empty unless the recording had not
+/// ended, and has several ranks.
 pub fn analyse(
     selection: &Selection<'_>,
     stacks: &Stacks<'_>,
     runtimes: &mut Runtimes,
 ) -> Result<Vec<RankPosition>> {
-    let mut ranks: BTreeMap<u32, Threads> =
-        selection.iter().filter_map(|(_, l)| Some((l.rank?, Threads::new()))).collect();
+    let ranks = selection.iter().filter_map(|(_, l)| selection.trace.rank_of(l, None));
+    let mut ranks = BTreeMap::from_iter(ranks.map(|rank| (rank, Threads::new())));
     let is_unfinished = |reason: &String| reason.contains("snapshot") || reason.contains("cut off");
     if ranks.len() < 2 || !selection.incomplete.iter().any(is_unfinished) {
         return Ok(Vec::new());
     }
     read_threads(selection, stacks, &mut ranks)?;
-    let mut groups = BTreeMap::<Option<Place<'_>>, Vec<u32>>::new();
-    for (rank, threads) in ranks {
+    let mut groups = BTreeMap::<(Option<u32>, Option<Place<'_>>), Vec<u32>>::new();
+    let mut largest = BTreeMap::<Option<u32>, usize>::new();
+    for ((launch, rank), threads) in ranks {
         // While a VE thread runs, the host's thread only waits for it. Of several processes, the
         // busiest is the program, and the others are scripts that started it.
         let thread = threads.into_iter().max_by_key(|&((is_on_device, _), ref thread)| {
             (is_on_device && !thread.recent.is_empty(), !is_on_device, thread.samples)
         });
         let place = thread.and_then(|(_, thread)| position(&thread, stacks, runtimes));
-        groups.entry(place).or_default().push(rank);
+        let (group, largest) =
+            (groups.entry((launch, place)).or_default(), largest.entry(launch).or_default());
+        group.push(rank);
+        *largest = group.len().max(*largest);
     }
-    let largest = groups.values().map(Vec::len).max().unwrap_or(0);
-    let positions = groups.into_iter().map(|(place, ranks)| {
+    let positions = groups.into_iter().map(|((launch, place), ranks)| {
         let line = place.as_ref().and_then(|place| place.line);
         RankPosition {
-            odd: 2 * ranks.len() <= largest,
+            odd: 2 * ranks.len() <= largest[&launch],
             ranks,
+            launch,
             call: place.as_ref().map(|place| place.call.into()),
             callers: place.iter().flat_map(|place| &place.callers).map(|&c| c.into()).collect(),
             file: line.map(|line| line.0.into()),
@@ -65,14 +70,14 @@ pub fn analyse(
         }
     });
     let mut positions: Vec<_> = positions.collect();
-    positions.sort_by_key(|position| (Reverse(position.ranks.len()), position.ranks[0]));
+    positions.sort_by_key(|it| (Reverse((it.launch, it.ranks.len())), it.ranks[0]));
     Ok(positions)
 }
 
 fn read_threads(
     selection: &Selection<'_>,
     stacks: &Stacks<'_>,
-    ranks: &mut BTreeMap<u32, Threads>,
+    ranks: &mut BTreeMap<LaunchRank, Threads>,
 ) -> Result<()> {
     let (trace, since) = (selection.trace, selection.window().end.saturating_sub(RECENT_NS));
     let wait_stack = trace.attribute(AttributeName::WaitStack);
@@ -94,8 +99,8 @@ fn read_threads(
                 _ => return Ok(()),
             };
             let (tid, process) = (tid.or(location.tid), trace.owner(location, time, &event));
+            let rank = trace.rank_of(location, process);
             let Some(process) = trace.process(process) else { return Ok(()) };
-            let rank = process.rank.or(location.rank);
             let Some(rank) = rank.filter(|_| is_on_device || tid == process.pid) else {
                 return Ok(());
             };

@@ -61,7 +61,7 @@ impl Run {
             ns: view.trace.to_ns - view.trace.from_ns,
             trace: view.trace,
             lost: view.lost,
-            ranks: BTreeSet::from_iter(costs.owners.iter().filter_map(|owner| owner.rank)).len(),
+            ranks: BTreeSet::from_iter(costs.owners.iter().filter_map(|it| Some(it.rank?.1))).len(),
             threads: 0,
             ve_threads: 0,
             gpus: 0,

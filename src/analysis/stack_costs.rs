@@ -16,7 +16,9 @@ use super::profile::{ProfileKey, Sum, function_ids};
 use super::runtimes::{Runtime, Runtimes};
 use crate::schema::TrackKind;
 use crate::schema::names::STALL_PREFIX;
-use crate::trace::read::{Cost, Event, Location, Region, SamplingEvent, Selection, Stacks};
+use crate::trace::read::{
+    Cost, Event, LaunchRank, Location, Region, SamplingEvent, Selection, Stacks,
+};
 
 /// A thread or a GPU stream, and what it belongs to.
 #[derive(PartialEq, Eq, Hash)]
@@ -25,7 +27,7 @@ pub struct Owner {
     pub process: String,
     pub host: String,
     pub device: String,
-    pub rank: Option<u32>,
+    pub rank: Option<LaunchRank>,
 }
 
 pub struct Entry {
@@ -155,7 +157,7 @@ impl<'s, 't> StackCosts<'s, 't> {
             },
             host: trace.nodes.get(location.host as usize).map_or("", |host| &host.name).into(),
             device: selection.device(location),
-            rank: location.rank.or_else(|| trace.process(id)?.rank),
+            rank: trace.rank_of(location, id),
             process,
         }
     }

@@ -274,8 +274,7 @@ impl<'t> Accumulator<'_, 't> {
                 _ => selection.process(location),
             };
             let name = self.stacks.thread_name(thread).unwrap_or(&location.name);
-            let rank = || trace.process(trace.owner_of_stack(location, thread))?.rank;
-            let rank = location.rank.or_else(rank);
+            let rank = trace.rank_of(location, trace.owner_of_stack(location, thread));
             self.activity.name(thread, name, &process, rank);
             let kinds = self.kinds.entry(key).or_default();
             kinds.iter_mut().zip(sums).for_each(|(kind, sum)| *kind += sum);

@@ -43,14 +43,16 @@ pub fn find(threads: &[Thread]) -> Vec<Team<'_>> {
     for thread in threads {
         processes.entry((&thread.process, thread.is_on_ve)).or_default().push(thread);
         if let Some(rank) = thread.rank {
-            ranks.entry(rank).or_default().push(thread);
+            ranks.entry((thread.launch, rank)).or_default().push(thread);
         }
     }
     let mut teams = Vec::new();
     let ranks: Vec<_> = ranks.into_values().filter_map(representative).collect();
-    for is_on_ve in [false, true] {
-        let members = ranks.iter().copied().filter(|rank| rank.is_on_ve == is_on_ve).collect();
-        teams.push(Team { level: Level::Ranks, members, outsiders: Vec::new() });
+    for launch in ranks.chunk_by(|a, b| a.launch == b.launch) {
+        for is_on_ve in [false, true] {
+            let members = launch.iter().copied().filter(|it| it.is_on_ve == is_on_ve).collect();
+            teams.push(Team { level: Level::Ranks, members, outsiders: Vec::new() });
+        }
     }
     let busiest = |threads: &[&Thread]| threads.iter().map(|t| t.running()).fold(0.0, f64::max);
     let of_all = processes.values().map(|threads| busiest(threads)).fold(0.0, f64::max);

@@ -44,6 +44,7 @@ pub struct Thread {
     pub name: String,
     pub process: String,
     pub rank: Option<u32>,
+    pub launch: Option<u32>,
     pub host: u32,
     pub device: Option<String>,
     pub is_on_ve: bool,

@@ -126,11 +126,12 @@ impl Config {
         name: &str,
         sources: crate::source::Config,
     ) -> record::Config {
-        let task = &self.task;
+        let (task, whole_path) = (&self.task, std::path::absolute(&job_dir.directory).ok());
         let properties = [
             (ArchiveProperty::Job, task.job.clone()),
             (ArchiveProperty::Run, Some(task.run.clone())),
             (ArchiveProperty::Launcher, task.launcher.map(Into::into)),
+            (ArchiveProperty::JobDirectory, whole_path.map(|path| path.display().to_string())),
         ];
         let part = JobPart {
             runs_anyway: self.runs_anyway(),

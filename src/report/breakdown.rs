@@ -11,7 +11,13 @@ use crate::message::counted;
 
 pub fn to_text(breakdowns: &View<Breakdown>, sort: Sort) -> String {
     view::to_text(breakdowns, |breakdown, measure, profile| {
-        let spread = |title, name, rows| spread(title, name, rows, breakdown, measure, sort);
+        let member = breakdown.by.member();
+        let members = match member == "rank" && !breakdowns.trace.launches.is_empty() {
+            true => "the ranks of the launches that run it".into(),
+            false => counted(breakdown.members as u64, member),
+        };
+        let across = (breakdown.members > 1).then_some(members.as_str());
+        let spread = |title, name, rows| spread(title, name, rows, across, measure, sort);
         if breakdown.by == Grouping::Library {
             return vec![spread(format!("{profile} by library"), "library", &breakdown.libraries)];
         }
@@ -46,11 +52,11 @@ fn spread(
     title: String,
     name: &str,
     rows: &[Spread],
-    breakdown: &Breakdown,
+    across: Option<&str>,
     measure: &Measure,
     sort: Sort,
 ) -> Table {
-    let are_several = breakdown.members > 1;
+    let (are_several, members) = (across.is_some(), across.unwrap_or_default());
     let figure = |part: Option<Part>| maybe(part.filter(|_| are_several), |p| amount(measure, p));
     let part = |named: &Option<Named>| named.as_ref().map(|named| named.part);
     let who = |row: &Spread, named: &Option<Named>| -> Cell {
@@ -71,7 +77,6 @@ fn spread(
     });
     let columns = format!("self,total,least,mean,greatest,least on,greatest on,{name}");
     let cost = if sort == Sort::Total { "total" } else { "self" };
-    let members = counted(breakdown.members as u64, breakdown.by.member());
     Table::new(title, &columns, rows)
         .note(are_several, format!("{cost} {} across {members}", view::unit(measure)))
 }

@@ -7,6 +7,7 @@ use super::table::{share, shortened, time};
 use crate::analysis::gpu::kernel_names;
 use crate::analysis::model::{Efficiency, Evidence, Finding, Level};
 use crate::message::{counted, printable};
+use crate::trace::read::of_launch;
 
 const LONGEST_PART: usize = 200;
 
@@ -55,7 +56,7 @@ pub fn after_title(page: String, findings: &[Finding]) -> String {
     out + rest
 }
 
-/// A labelled line for each level. Of several processes, it has the least efficient.
+/// A labelled line for each level. Of several processes or launches, it has the least efficient.
 pub fn efficiency(all: &[Efficiency]) -> impl Iterator<Item = (&'static str, String)> {
     all.chunk_by(|a, b| a.level == b.level).map(|rows| {
         let row = &rows[0];
@@ -65,6 +66,7 @@ pub fn efficiency(all: &[Efficiency]) -> impl Iterator<Item = (&'static str, Str
             Level::Gpus => counted(row.members as u64, "GPU"),
         };
         members.extend(row.process.iter().map(|process| format!(" of {process}")));
+        members += &of_launch(row.launch);
         let factors = [
             ("load balance", Some(row.load_balance).filter(|_| row.members > 1)),
             ("communication", Some(row.communication).filter(|_| row.transfer.is_none())),

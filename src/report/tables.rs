@@ -11,9 +11,11 @@ use crate::analysis::model::*;
 use crate::machine::{parse_list, ranges};
 use crate::message::counted;
 use crate::schema::unit;
+use crate::trace::read::of_launch;
 
 /// Up to this many GPUs or energy counters get a line each, and more get a table.
 const FEW: usize = 2;
+const NAMED_LAUNCHES: usize = 5;
 
 /// Labelled lines that say what was recorded, and which part of it is shown.
 pub fn header_facts(header: &Header) -> Vec<(&'static str, String)> {
@@ -37,12 +39,21 @@ pub fn header_facts(header: &Header) -> Vec<(&'static str, String)> {
         Some(error) => facts.push(("clocks", format!("agree within {}", time(error).0))),
         None => facts.push(("clocks", "their error is not known".into())),
     }
+    facts.push(("launches", launches(&header.launches)));
     facts.push(("sampled by", header.events.join(", ")));
     let is_cut = to_ns - from_ns < *length_ns;
     let window = is_cut.then(|| format!("from {} to {}", time(*from_ns).0, time(*to_ns).0));
     facts.push(("only", Vec::from_iter(window.iter().chain(filters).cloned()).join(", ")));
     facts.retain(|fact| !fact.1.is_empty());
     facts
+}
+
+fn launches(all: &[Launch]) -> String {
+    let named = all.iter().take(NAMED_LAUNCHES).map(|Launch { number, ranks, program }| {
+        format!("{number}: {} of {program}", counted(*ranks as u64, "rank"))
+    });
+    let more = (all.len() > NAMED_LAUNCHES).then(|| format!("{} in all", all.len()));
+    Vec::from_iter(named.chain(more)).join("; ")
 }
 
 /// Labelled lines about the whole run.
@@ -134,7 +145,7 @@ pub fn tables(report: &Report, is_long: bool) -> Vec<Table> {
         let (members, class) = (row.members, row.class.name());
         let between = match &row.process {
             Some(process) => format!("{members} {class} threads of {process}"),
-            None => format!("{members} ranks on {class}s"),
+            None => format!("{members} ranks{} on {class}s", of_launch(row.launch)),
         };
         let event =
             row.event.as_ref().filter(|_| report.has_several(row.class) || !row.measures_time);
@@ -201,17 +212,18 @@ fn rank_positions(positions: &[RankPosition]) -> Table {
         let line = position.file.as_ref().zip(position.line).map(|(file, line)| place(file, line));
         [
             count(position.ranks.len() as u64),
-            text(ranges(&position.ranks.iter().copied().collect())),
+            text(ranges(&position.ranks.iter().copied().collect()) + &of_launch(position.launch)),
             text(position.call.as_deref().unwrap_or("(ended, or not seen)")),
             text(line.unwrap_or_default()),
             text(position.callers.join(" < ")),
         ]
     });
-    let odd = positions.iter().filter(|position| position.odd).flat_map(|p| p.ranks.clone());
-    let odd: BTreeSet<_> = odd.collect();
+    let launch = positions.iter().find(|it| it.odd).and_then(|it| it.launch);
+    let odd = positions.iter().filter(|it| it.odd && it.launch == launch);
+    let odd = BTreeSet::from_iter(odd.flat_map(|it| it.ranks.clone()));
     let subject = if odd.len() == 1 { "the odd one is rank" } else { "the odd ones are ranks" };
     Table::new("Where the ranks were at the end", "count,ranks,in,at,called from", rows)
-        .note(!odd.is_empty(), format!("{subject} {}", ranges(&odd)))
+        .note(!odd.is_empty(), format!("{subject} {}{}", ranges(&odd), of_launch(launch)))
 }
 
 pub fn place(file: &str, line: u32) -> String {

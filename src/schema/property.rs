@@ -45,6 +45,7 @@ table! {
         Job "JOB" "With `vesper job`: the id of the batch job" Lines;
         Run "RUN" "With `vesper job`: what tells this launch from others in the job" Lines;
         Launcher "LAUNCHER" "With `vesper job`: the launcher that started the ranks" Lines;
+        JobDirectory "JOB_DIRECTORY" "In a part of a job: where the job's trace goes" Omit;
         Rank "RANK" "In the trace of one rank: its number" Omit;
         Part "PART" "In a trace of node-wide sources: which sources it holds" Omit;
         MergedFrom "MERGED_FROM" "In a merged trace: the number of inputs" Omit;
@@ -128,6 +129,7 @@ table! {
         Cgroup "VESPER::CGROUP" "The path of its cgroup";
         Job "VESPER::JOB" "The id of its batch job";
         Rank "VESPER::RANK" "Its rank";
+        Launch "VESPER::LAUNCH" "A number that is equal for the ranks that one launcher's process started, or that one `vesper job` recorded";
     }
 }
 

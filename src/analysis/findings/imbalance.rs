@@ -3,6 +3,7 @@
 use super::loss::Loss;
 use super::run::{Run, finding, greatest, percent, short};
 use crate::analysis::model::{Evidence, Finding, Level};
+use crate::trace::read::of_launch;
 
 pub const REMEDY_FOR_THREADS: &str =
     "Hand out the work in smaller pieces, for example with OpenMP's schedule(dynamic).";
@@ -29,7 +30,10 @@ fn between(run: &Run<'_>, losses: &[Loss<'_>], level: Level, remedy: &str) -> Op
     });
     let stack = greatest(excess).map(|function| function.0);
     let (who, team) = match slowest.rank.filter(|_| level == Level::Ranks) {
-        Some(rank) => (format!("Rank {rank}"), format!("{} ranks", members.len())),
+        Some(rank) => (
+            format!("Rank {rank}"),
+            format!("{} ranks{}", members.len(), of_launch(slowest.launch)),
+        ),
         None => (format!("Thread {}", short(&slowest.name)), format!("{} threads", members.len())),
     };
     let mut evidence = run.place_in(slowest, stack).during(loss.team.life());

@@ -81,7 +81,7 @@ pub fn totals(
         }
         for (runtime, ns) in Runtime::ALL.into_iter().zip(stream.by_runtime) {
             work.runtimes[runtime as usize] += Sum::of_time(ns);
-            if let Some(rank) = location.rank {
+            if let Some(rank) = trace.rank_of(location, None) {
                 workers
                     .rank((Class::Gpu, SamplingEvent::default()), rank)
                     .add(runtime, Sum::of_time(ns));

@@ -234,6 +234,7 @@ fn efficiency(
         level: Level::Ranks,
         class: Class::Cpu,
         process: None,
+        launch: None,
         members: main.len(),
         parallel: mean / elapsed,
         load_balance: mean / max,

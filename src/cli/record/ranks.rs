@@ -22,8 +22,8 @@ impl RankArguments {
         self.job.clone().map(Members::job)
     }
 
-    /// A whole node can run several jobs, whose ranks would be mixed up. So ranks are then recorded
-    /// only with --rank-env.
+    /// A whole node can run several jobs, and `RANK` may mean anything in them. So ranks are then
+    /// recorded only with --rank-env.
     pub fn rank_variable(&self, scope: Scope) -> Option<String> {
         let is_one_job = scope != Scope::System || self.job.is_some();
         self.rank_env.clone().or(is_one_job.then(|| "RANK".into()))

@@ -1,9 +1,12 @@
-//! Writes the user, cgroup, batch job and rank of each process.
+//! Writes the user, cgroup, batch job, rank and launch of each process.
 //!
 //! They are properties of its location group or, if it has none, of its threads' root contexts.
 //! Each thread's resource usage is written here too.
 
+use std::hash::BuildHasher;
+
 use anyhow::Result;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::cpu_threads::CpuThreads;
@@ -25,6 +28,8 @@ struct Properties {
     /// The identity that has its job.
     job: Option<IdentityId>,
     rank: Option<u32>,
+    /// The nearest ancestor that does not have that rank, among the followed processes.
+    launcher: Option<u32>,
 }
 
 impl Properties {
@@ -36,23 +41,8 @@ impl Properties {
             identity: Some(id),
             job: identity.job.as_ref().map(|_| id).or(self.job),
             rank: rank.map(|rank| rank.number).or(self.rank),
+            launcher: self.launcher,
         }
-    }
-
-    fn write(
-        self,
-        identities: &IdentityLog,
-        mut write: impl FnMut(&str, Value<'_>) -> Result<()>,
-    ) -> Result<()> {
-        if let Some(Identity { user, cgroup, .. }) = self.identity.map(|id| identities.identity(id))
-        {
-            write(ProcessProperty::User.name(), Value::Text(user))?;
-            write(ProcessProperty::Cgroup.name(), Value::Text(cgroup))?;
-        }
-        let job = self.job.and_then(|id| identities.identity(id).job.as_deref());
-        job.map(|job| write(ProcessProperty::Job.name(), Value::Text(job))).transpose()?;
-        self.rank
-            .map_or(Ok(()), |rank| write(ProcessProperty::Rank.name(), Value::Number(rank.into())))
     }
 }
 
@@ -94,14 +84,17 @@ impl<'a> ProcessProperties<'a> {
         let (distance, rank) = rank_source(state, threads);
         let (identities, initial) =
             (&state.identities, Properties { rank, ..Properties::default() });
-        let mut followed = PagedTable::new(paging, initial, 18, ROWS_IN_MEMORY);
+        let mut followed = PagedTable::new(paging, initial, 24, ROWS_IN_MEMORY);
         for process in threads.processes.iter() {
             let life = process.start..process.replaced;
             let own = identities.of(process.pid).filter(|(time, _)| life.contains(time));
             let inherited = process.parent.map_or(initial, |parent| followed.get(parent));
-            followed.push(
-                own.fold(inherited, |known, (_, id)| known.updated(identities, id, distance)),
-            );
+            let mut own =
+                own.fold(inherited, |known, (_, id)| known.updated(identities, id, distance));
+            if own.rank != inherited.rank {
+                own.launcher = process.parent;
+            }
+            followed.push(own);
         }
         Self { definitions: &state.definitions, identities, threads, distance, initial, followed }
     }
@@ -120,10 +113,39 @@ impl<'a> ProcessProperties<'a> {
         self.of(process).rank
     }
 
+    /// All parts of a job's recording compute the same number for the job's own processes.
+    fn launch(&self, job: Option<&str>, launcher: Option<u32>) -> u64 {
+        use ArchiveProperty::{Job, JobDirectory, Run};
+        let SpoolDefinitions { properties, run, .. } = self.definitions;
+        let [own_job, name, directory] =
+            [Job, Run, JobDirectory].map(|name| properties.get(name.name()).map(String::as_str));
+        match name.filter(|_| job.is_none() || job == own_job) {
+            Some(name) => FxBuildHasher.hash_one((name, directory)),
+            None => FxBuildHasher.hash_one((&run.host, run.start.0, job, launcher)),
+        }
+    }
+
+    fn write(
+        &self,
+        Properties { identity, job, rank, launcher }: Properties,
+        mut write: impl FnMut(&str, Value<'_>) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(Identity { user, cgroup, .. }) = identity.map(|id| self.identities.identity(id))
+        {
+            write(ProcessProperty::User.name(), Value::Text(user))?;
+            write(ProcessProperty::Cgroup.name(), Value::Text(cgroup))?;
+        }
+        let job = job.and_then(|id| self.identities.identity(id).job.as_deref());
+        job.map(|job| write(ProcessProperty::Job.name(), Value::Text(job))).transpose()?;
+        let Some(rank) = rank else { return Ok(()) };
+        write(ProcessProperty::Rank.name(), Value::Number(rank.into()))?;
+        write(ProcessProperty::Launch.name(), Value::Number(self.launch(job, launcher)))
+    }
+
     pub fn define(&self, writer: &mut DefinitionWriter, tree: &SystemTree) -> Result<()> {
-        let Self { identities, threads, .. } = *self;
+        let threads = self.threads;
         for (group, process) in tree.processes() {
-            self.of(process).write(identities, |name, value| {
+            self.write(self.of(process), |name, value| {
                 writer.write(Def::GroupProperty { group, name, value })
             })?;
         }
@@ -133,7 +155,7 @@ impl<'a> ProcessProperties<'a> {
                 writer.write(Def::ContextProperty { context, name, value })
             };
             if !threads.processes.get(thread.process).has_group {
-                self.followed.get(thread.process).write(identities, &mut write)?;
+                self.write(self.followed.get(thread.process), &mut write)?;
             }
             let Some(usage) = thread.usage else { continue };
             use ContextProperty::*;

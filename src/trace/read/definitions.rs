@@ -96,6 +96,8 @@ pub struct Location {
     /// Which of a merged trace's recordings it comes from.
     pub recording: u32,
     pub rank: Option<u32>,
+    /// The number of that rank's launch, if the trace has several.
+    pub launch: Option<u32>,
     /// The position of its process among the trace's MPI processes.
     pub mpi_process: Option<u32>,
     /// Like `GPU0` or `VE1`.
@@ -124,6 +126,7 @@ impl Default for Location {
             is_shared,
             recording,
             rank,
+            launch: None,
             mpi_process: None,
             device,
             device_kind,

@@ -11,6 +11,7 @@ mod events;
 mod files;
 mod filter;
 mod ids;
+mod launches;
 #[allow(unsafe_code)]
 mod libotf2;
 mod locations;
@@ -30,6 +31,7 @@ pub use definitions::*;
 pub use errors::StopReading;
 pub use events::{Event, Span};
 pub use filter::Filter;
+pub use launches::{LaunchRank, of_launch};
 pub use merge_input::{MergeInput, OpenInput};
 pub use recordings::Recording;
 pub use sampling_event::{SamplingEvent, Unit};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::archive::Archive;
-use super::definitions::Location;
+use super::definitions::{Location, Properties};
 use super::events::Thread;
 use crate::schema::{ProcessProperty, TrackKind};
 use crate::trace::otf2::NONE;
@@ -18,12 +18,14 @@ pub struct Process {
     pub name: String,
     pub pid: Option<u32>,
     pub rank: Option<u32>,
+    /// The number of that rank's launch, if the trace has several.
+    pub launch: Option<u32>,
     /// [`NONE`] if it is not known.
     pub host: u32,
     pub recording: u32,
     /// Its location group, or else a root context, which has its properties.
-    pub(super) group: u32,
-    pub(super) root: u32,
+    group: u32,
+    root: u32,
 }
 
 #[derive(Default)]
@@ -45,6 +47,11 @@ impl Process {
     /// Its location group, if it has one.
     pub fn group(&self) -> Option<u32> {
         (self.group != NONE).then_some(self.group)
+    }
+
+    pub(super) fn properties<'t>(&self, trace: &'t Archive) -> Option<&'t Properties> {
+        let group = trace.groups.get(self.group as usize).map(|group| &group.properties);
+        group.or(trace.roots.get(&self.root))
     }
 }
 
@@ -80,7 +87,16 @@ impl Processes {
             let Location { process: group, pid, rank, host, recording, .. } = *location;
             if !self.by_group.contains_key(&group) {
                 let name = trace.groups[group as usize].name.clone();
-                let id = self.add(Process { name, pid, rank, host, recording, group, root: NONE });
+                let id = self.add(Process {
+                    name,
+                    pid,
+                    rank,
+                    launch: None,
+                    host,
+                    recording,
+                    group,
+                    root: NONE,
+                });
                 self.by_group.insert(group, id);
             }
         }
@@ -116,7 +132,16 @@ impl Processes {
             let id = main.filter(|_| !is_main).map(|main| main.1).or(same).unwrap_or_else(|| {
                 let (name, pid) = (name.into(), Some(pid));
                 let host = hosts.get(&recording).copied().unwrap_or(NONE);
-                self.add(Process { name, pid, rank, host, recording, group: NONE, root })
+                self.add(Process {
+                    name,
+                    pid,
+                    rank,
+                    launch: None,
+                    host,
+                    recording,
+                    group: NONE,
+                    root,
+                })
             });
             mains.extend(is_main.then_some((root, id)));
             self.by_root.insert(root, id);

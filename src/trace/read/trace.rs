@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::archive::Archive;
 use super::definitions::Location;
 use super::events::{Event, Thread};
+use super::launches::{self, LaunchRank};
 use super::processes::{Process, Processes};
 use crate::schema::ProcessProperty;
 use crate::trace::otf2::NONE;
@@ -29,13 +30,22 @@ impl Trace {
     /// `path` is a trace directory or its anchor file.
     pub fn open(path: &Path) -> Result<Self> {
         let mut archive = Archive::open(path)?;
-        let processes = Processes::new(&archive)?;
+        let mut processes = Processes::new(&archive)?;
+        let launches = launches::assign(&archive, &mut processes);
         // A device's location can belong to a process that has no group, and so no rank in one.
         for location in &mut archive.definitions.locations {
             let process = processes.of_location(location).filter(|_| location.pid.is_some());
-            location.rank = location.rank.or_else(|| processes.all[process? as usize].rank);
+            let process = process.map(|id| &processes.all[id as usize]);
+            location.rank = location.rank.or_else(|| process?.rank);
+            location.launch = launches[location.process as usize].or_else(|| process?.launch);
         }
         Ok(Self { archive, processes })
+    }
+
+    /// The launch and the rank of a location, or else of a process that has events on it.
+    pub fn rank_of(&self, location: &Location, process: Option<u32>) -> Option<LaunchRank> {
+        let process = || self.process(process).and_then(|it| Some((it.launch, it.rank?)));
+        location.rank.map(|rank| (location.launch, rank)).or_else(process)
     }
 
     /// The position among all processes of the one that an event belongs to.
@@ -74,8 +84,7 @@ impl Trace {
     }
 
     pub fn process_property(&self, process: &Process, name: ProcessProperty) -> Option<&str> {
-        let group = self.groups.get(process.group as usize).map(|group| &group.properties);
-        group.or(self.roots.get(&process.root))?.get(name.name()).map(String::as_str)
+        process.properties(self)?.get(name.name()).map(String::as_str)
     }
 }
 

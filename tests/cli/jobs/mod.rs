@@ -1,6 +1,7 @@
 //! `vesper job` and `vesper merge`.
 
 mod launchers;
+mod launches;
 mod merge;
 mod merged;
 mod nodes;

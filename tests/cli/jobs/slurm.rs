@@ -194,6 +194,8 @@ fn per_node_finds_the_jobs_programs_on_the_cards_and_reads_their_ranks() {
     let trace = Trace::read(&sandbox.path("trace-1"));
     assert_eq!(places(&trace, "worker"), [(0, "n1".into()), (2, "n2".into())]);
     assert!(hits(&trace, 2, "compute").len() > 200);
+    // The ranks of both nodes are of one launch.
+    assert_eq!(report(&sandbox, "trace-1 --device ve")["imbalance"][0]["members"], 4);
     for rank in 0..4 {
         let report = report(&sandbox, &format!("trace-1 --rank {rank} --device ve"));
         assert_eq!(report["profiles"][0]["functions"][0]["name"], "hot");

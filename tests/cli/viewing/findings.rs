@@ -49,6 +49,16 @@ fn ranks_that_yield_in_mpi_wait_for_the_slowest() {
 }
 
 #[test]
+fn ranks_are_compared_within_their_launch() {
+    for scenario in ["second_launch", "second_launch_on_cards"] {
+        let report = assert_found(scenario, "imbalance", 300, json!({"rank": 1}));
+        assert_has(report["findings"][0]["text"].as_str().unwrap(), &["2 ranks of launch 2"]);
+        assert_eq!(columns(&report["efficiency"], "launch members"), json!([[2, 2], [1, 2]]));
+        assert_eq!(columns(&report["trace"]["launches"], "number ranks"), json!([[1, 2], [2, 2]]));
+    }
+}
+
+#[test]
 fn imbalance_that_moves_is_found_although_the_totals_are_equal() {
     let report =
         assert_found("moving", "imbalance", 400, json!({"rank": null, "function": "work"}));

@@ -49,6 +49,31 @@ def slow_rank(b, faulty):
     ranks(b, [(fast, ["work"]), *waiting], [(slow, ["work"])], [(fast, ["work"]), *waiting])
 
 
+def second_launch(b, faulty):
+    """300. The first launch is balanced, and each of its ranks runs longer than the second's."""
+    slow, fast = (800, 200) if faulty else (500, 500)
+    second = [[(fast, WORK), (slow - fast, MPI)], [(slow, WORK)]]
+    for launch, (start, all_phases) in enumerate([(0, [[(1000, WORK)]] * 2), (1000, second)]):
+        for rank, phases in enumerate(all_phases):
+            pid = 10 + 2 * launch + rank
+            thread(b, b.process("app", pid, rank, launch), pid, pid, phases, start)
+
+
+def second_launch_on_cards(b, faulty):
+    """The same on Vector Engines."""
+    slow, fast = (80, 20) if faulty else (50, 50)
+    second = [["axpy"] * fast + ["MPI_Wait"] * (slow - fast), ["axpy"] * slow]
+    readout = b.generator("VE readout", 10)
+    for launch, (start, all_steps) in enumerate([(0, [["axpy"] * 100] * 2), (100, second)]):
+        for rank, steps in enumerate(all_steps):
+            pid = 10 + 2 * launch + rank
+            name, process = f"VE{rank} app ({pid})", b.process("app", pid, rank, launch)
+            lane = b.lane(name, b.device(f"VE{rank}", process, pid))
+            root = b.context(name, PSEUDO)
+            for step, function in enumerate(steps, start):
+                lane.calling_context_sample(ticks(10 * step), b.stack(root, [function]), 1, readout)
+
+
 def moving(b, faulty):
     """400. Both ranks compute equally long in all."""
     slow, fast = [(100, WORK)], [(20, WORK), (80, MPI)]

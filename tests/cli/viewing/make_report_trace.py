@@ -52,6 +52,18 @@ def hung(b):
     _otf2.Archive_SetProperty(b.trace.handle, "VESPER::INCOMPLETE_BECAUSE", reason, True)
 
 
+def second_hung(b):
+    """The ranks of the first launch ran longer, and have ended. Rank 2 of the second is odd."""
+    for launch, (start, length) in enumerate([(0, 3000), (5000, 500)]):
+        for rank in range(3):
+            pid, function = 10 + 3 * launch + rank, "exchange" if launch else "solve"
+            lane = b.lane(f"app ({pid})", b.process("app", pid, rank, launch))
+            stack = ["main", "load" if (launch, rank) == (1, 2) else function]
+            b.run(lane, b.root("app", pid, pid), [(length, stack, 0)], start)
+    reason = "it is a snapshot of a recording that went on"
+    _otf2.Archive_SetProperty(b.trace.handle, "VESPER::INCOMPLETE_BECAUSE", reason, True)
+
+
 def counted(b):
     """On a CPU and on a VE, one function runs for 100 ms, and then a slower one."""
     process, lane, root = main_thread(b, 0)
@@ -99,6 +111,7 @@ SCENARIOS = {
     "jitter": lambda b: scaled(b, 1, 830),
     "slower": lambda b: scaled(b, 1, 1000),
     "hung": hung,
+    "second-hung": second_hung,
     "counted": counted,
     "script": script,
 }

@@ -199,6 +199,25 @@ fn a_snapshot_groups_the_ranks_by_where_they_are() {
 }
 
 #[test]
+fn the_views_of_ranks_keep_launches_apart() {
+    let sandbox = with_views(&["second-hung"]);
+    assert_eq!(
+        columns(&json_of(&sandbox, "second-hung")["rank_positions"], "launch ranks odd call"),
+        json!([
+            [2, [0, 1], false, "exchange"],
+            [2, [2], true, "load"],
+            [1, [0, 1, 2], false, null]
+        ])
+    );
+    let text = sandbox.vesper("report second-hung").succeed().stdout;
+    assert_has(&text, &["1: 3 ranks of app; 2: 3 ranks of app", "odd one is rank 2 of launch 2"]);
+    // The second launch never runs `solve`, so it lowers neither its least time nor its mean.
+    let by_rank = json_of(&sandbox, "second-hung --by rank");
+    let functions = columns(&by_rank["profiles"][0]["functions"], "name least/ns mean/ns");
+    assert_eq!(functions[0], json!(["solve", 3000 * MS, 3000 * MS]));
+}
+
+#[test]
 fn options_that_would_have_no_effect_are_refused() {
     let sandbox = Sandbox::new();
     for (words, problem) in [

@@ -233,12 +233,12 @@ callbacks! {
             Some(ContextProperty::UserNs) => s.usage(id).user_ns = integer(kind, value),
             Some(ContextProperty::SystemNs) => s.usage(id).system_ns = integer(kind, value),
             None => match ProcessProperty::from_name(name) {
-                Some(name @ (ProcessProperty::User | ProcessProperty::Job | ProcessProperty::Rank)) => {
+                // There can be millions of roots, and nothing reads their cgroups.
+                Some(ProcessProperty::Cgroup) | None => {}
+                Some(name) => {
                     let value = s.value(kind, value);
                     s.all.roots.entry(id).or_default().insert(name.name().into(), value);
                 }
-                // There can be millions of roots, and nothing reads their cgroups.
-                Some(ProcessProperty::Cgroup) | None => {}
             },
         }
     }
