@@ -1,7 +1,7 @@
 //! What the tests share.
 //!
-//! Paths are relative to the package's root, where Cargo runs tests. To run the test binary on a
-//! machine without Rust, set `VESPER_BIN`, `VESPER_TEST_ENV` (a Python environment) and
+//! Paths are relative to the package's root, where Cargo runs tests. On a machine without Rust,
+//! `scripts/gpu-checks.sh` sets `VESPER_BIN`, `VESPER_TEST_ENV` (a Python environment) and
 //! `VESPER_TEST_CACHE` (compiled programs).
 
 pub mod build;
