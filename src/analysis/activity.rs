@@ -65,10 +65,17 @@ impl Activity {
         }
     }
 
-    pub fn name(&mut self, frame: u32, name: &str, process: &str, rank: Option<LaunchRank>) {
+    pub fn name(
+        &mut self,
+        frame: u32,
+        name: &str,
+        process: &str,
+        rank: Option<LaunchRank>,
+        parent: Option<u32>,
+    ) {
         if let Some(&index) = self.current.get(&frame) {
             let thread = &mut self.threads[index];
-            (thread.name, thread.process) = (name.into(), process.into());
+            (thread.name, thread.process, thread.parent) = (name.into(), process.into(), parent);
             (thread.launch, thread.rank) = (rank.and_then(|it| it.0), rank.map(|it| it.1));
         }
     }

@@ -27,6 +27,7 @@ mod mpi_model;
 mod openmp;
 mod overhead;
 mod pauses;
+mod pools;
 mod profile;
 mod rank_positions;
 mod resources;

@@ -274,8 +274,9 @@ impl<'t> Accumulator<'_, 't> {
                 _ => selection.process(location),
             };
             let name = self.stacks.thread_name(thread).unwrap_or(&location.name);
-            let rank = trace.rank_of(location, trace.owner_of_stack(location, thread));
-            self.activity.name(thread, name, &process, rank);
+            let owner = trace.owner_of_stack(location, thread);
+            let rank = trace.rank_of(location, owner);
+            self.activity.name(thread, name, &process, rank, trace.parent_of(owner));
             let kinds = self.kinds.entry(key).or_default();
             kinds.iter_mut().zip(sums).for_each(|(kind, sum)| *kind += sum);
             for (runtime, sum) in

@@ -86,7 +86,8 @@ fn representative(mut threads: Vec<&Thread>) -> Option<&Thread> {
     caller.or(Some(busiest))
 }
 
-/// The threads that run the function that is shared out most, and those that spin in OpenMP.
+/// The threads that run the function that is shared out most, and those that spin in OpenMP beside
+/// them.
 fn team_of_process(threads: Vec<&Thread>) -> Team<'_> {
     let mut functions = BTreeMap::<u32, (f64, f64)>::new();
     for (&region, spent) in threads.iter().flat_map(|thread| &thread.functions) {
@@ -96,13 +97,19 @@ fn team_of_process(threads: Vec<&Thread>) -> Team<'_> {
     let shared = functions.into_iter().map(|(region, (sum, max))| (sum - max, region, max));
     let shared = shared.max_by(|a, b| a.0.total_cmp(&b.0));
     let busiest = threads.iter().map(|thread| thread.running()).fold(0.0, f64::max);
-    let (members, outsiders) = threads.into_iter().partition(|thread| {
-        let has_part = shared.is_some_and(|(by_others, region, max)| {
+    let has_part = |thread: &Thread| {
+        shared.is_some_and(|(by_others, region, max)| {
             let ns = thread.functions.get(&region).map_or(0.0, |spent| spent.ns);
             by_others >= 0.02 * busiest && ns >= PART * max
-        });
-        thread.running() >= PART * busiest
-            && (has_part || thread.time_in(Runtime::OpenMp) >= PART * busiest)
+        })
+    };
+    // Beside a pool of other threads, those that spin belong to a library's own OpenMP.
+    let sharing = || threads.iter().filter(|thread| has_part(thread));
+    let is_other_pool = sharing().count() > 1
+        && sharing().all(|thread| !thread.is_main && thread.time_in(Runtime::OpenMp) == 0.0);
+    let (members, outsiders) = threads.iter().partition(|thread| {
+        let spins = !is_other_pool && thread.time_in(Runtime::OpenMp) >= PART * busiest;
+        thread.running() >= PART * busiest && (has_part(thread) || spins)
     });
     Team { level: Level::Threads, members, outsiders }
 }

@@ -74,6 +74,8 @@ pub struct Thread {
     /// Its recording and tid.
     pub id: (u32, Option<u32>),
     pub pid: Option<u32>,
+    /// The pid of the process that started its process.
+    pub parent: Option<u32>,
 }
 
 impl Thread {

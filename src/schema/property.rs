@@ -128,6 +128,7 @@ table! {
         User "VESPER::USER" "The name of the process's user, or the uid if there is no name";
         Cgroup "VESPER::CGROUP" "The path of its cgroup";
         Job "VESPER::JOB" "The id of its batch job";
+        Parent "VESPER::PARENT" "Only of a group: the pid of the process that started it, if that was recorded too";
         Rank "VESPER::RANK" "Its rank";
         Launch "VESPER::LAUNCH" "A number that is equal for the ranks that one launcher's process started, or that one `vesper job` recorded";
     }

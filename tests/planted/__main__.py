@@ -53,6 +53,7 @@ CASES = [
     Case("slow-thread", "imbalance", "./cpu slow_thread", function="solve"),
     Case("slow-rank", "imbalance", f"{MPIRUN} ./mpi slow_rank", function="solve"),
     Case("moving-rank", "imbalance", f"{MPIRUN} ./mpi moving_rank", function="solve"),
+    Case("slow-worker", "imbalance", f"{sys.executable} {HERE}/pool.py", "-g", "py::count"),
     Case("serial", "serial", "./cpu serial", function="assemble"),
     Case("spin-lock", "locks", "./cpu spin_lock", "-g", "update"),
     Case("mutex", "locks", "./cpu mutex", "--off-cpu", "update"),

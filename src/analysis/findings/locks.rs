@@ -12,7 +12,7 @@ pub fn find(run: &Run<'_>) -> Option<Finding> {
     let text = format!(
         "The working threads spend {} of their time on locks{}.",
         percent(burden.share),
-        evidence.clause(", mostly in")
+        evidence.clause(", most of all in")
     );
     let remedy = evidence.advise(REMEDY);
     Some(finding("locks", burden.ns, text, &remedy, evidence))

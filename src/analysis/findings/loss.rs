@@ -26,7 +26,7 @@ pub struct Loss<'a> {
     pub serial_cost: f64,
 }
 
-pub fn of_teams<'a>(run: &Run<'a>) -> Vec<Loss<'a>> {
+pub fn of_teams<'a>(run: &Run<'a>, teams: &'a [Team<'a>]) -> Vec<Loss<'a>> {
     // Beside an accelerator, the time of the CPUs' threads need not be what the run waits for.
     let has_devices = !run.gpus.is_empty() || run.threads.iter().any(|thread| thread.is_on_ve);
     let counts = |team: &&Team<'_>| {
@@ -34,7 +34,7 @@ pub fn of_teams<'a>(run: &Run<'a>) -> Vec<Loss<'a>> {
         (first.is_on_ve || !has_devices)
             && !run.report.gil.iter().any(|thread| thread.process == first.process)
     };
-    run.teams.iter().filter(counts).filter_map(|team| of_team(run, team)).collect()
+    teams.iter().filter(counts).filter_map(|team| of_team(run, team)).collect()
 }
 
 fn of_team<'a>(run: &Run<'a>, team: &'a Team<'a>) -> Option<Loss<'a>> {

@@ -45,7 +45,7 @@ pub fn all(run: &Run<'_>) -> Result<Vec<Finding>> {
     );
     // Threads that lack a CPU wait for each other, whatever the program does.
     let has_cpus = findings.is_empty();
-    let losses = if has_cpus { loss::of_teams(run) } else { Vec::new() };
+    let losses = if has_cpus { loss::of_teams(run, run.teams) } else { Vec::new() };
     let from_waits = |find: fn(&Run<'_>) -> Option<Finding>| has_cpus.then(|| find(run)).flatten();
     let serial = serial::find(run, &losses);
     // Serial work makes the others wait too.
@@ -58,6 +58,7 @@ pub fn all(run: &Run<'_>) -> Result<Vec<Finding>> {
         uneven.or_else(|| unless_serial(late_partner::at_collectives)),
         imbalance::between_threads(run, &losses)
             .or_else(|| unless_serial(parallel_region::imbalance)),
+        from_waits(imbalance::between_processes),
         slow_node::of_gpus(run).or_else(|| imbalance::between_gpus(run)),
         serial,
         late_sender,

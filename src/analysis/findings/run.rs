@@ -1,5 +1,8 @@
 //! What the rules look at, and how they word what they find.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::successors;
+
 use crate::analysis::function_name::without_parameters;
 use crate::analysis::gpu::gap_causes::GpuUse;
 use crate::analysis::intervals::{Interval, length_without};
@@ -14,6 +17,8 @@ use crate::trace::read::{Selection, Stacks};
 /// A finding costs at least this share of the recorded time, and at least this long.
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_NS: f64 = 1e8;
+/// An inlined function with less than this share of a time, such as an operator, is not its place.
+const LEAST_INLINED: f64 = 0.3;
 const LONGEST_NAME: usize = 80;
 
 pub struct Run<'a> {
@@ -90,6 +95,37 @@ impl<'a> Run<'a> {
             stack: spent(worst).stack,
         };
         self.matters(burden.ns).then_some(burden)
+    }
+
+    /// The stack that has most of some times, and the share of its function. It is cut back to the
+    /// caller of inlined functions whose shares are small.
+    pub fn hottest(&self, times: &[(u32, f64)]) -> Option<(u32, f64)> {
+        let frame = |id: u32| self.stacks.frames[id as usize];
+        let contexts = &self.stacks.trace.contexts;
+        let is_inlined = |id: u32| contexts.get(id as usize).is_some_and(|it| it.is_inlined);
+        let holders = |stack: u32| {
+            let innermost = self.runtimes.program_frame(self.stacks, stack);
+            successors(innermost, |&id| is_inlined(id).then(|| frame(id).parent))
+        };
+        let all: f64 = times.iter().map(|time| time.1).sum::<f64>().max(1.0);
+        let mut shares = BTreeMap::<u32, f64>::new();
+        for &(stack, ns) in times {
+            for region in BTreeSet::from_iter(holders(stack).map(|id| frame(id).region)) {
+                *shares.entry(region).or_default() += ns / all;
+            }
+        }
+        let (stack, _) = greatest(times.iter().copied())?;
+        let shared = holders(stack).map(|id| (id, shares[&frame(id).region]));
+        shared.reduce(|inner, outer| if inner.1 >= LEAST_INLINED { inner } else { outer })
+    }
+
+    /// The function of the C library that the program called, if the stack ends in such a call.
+    pub fn library_call(&self, stack: u32) -> Option<&'a str> {
+        let caller = self.runtimes.function_frame(self.stacks, stack)?;
+        let (_, call) = self.stacks.code(stack).take_while(|frame| frame.0 != caller).last()?;
+        let call = Some(call.region).filter(|&region| self.runtimes.is_system(region))?;
+        let call = self.stacks.trace.region(call);
+        (!call.binary().starts_with("[kernel")).then_some(&call.name)
     }
 
     /// The program's function and line in a stack. Both are `None` if the stack has no such frame.

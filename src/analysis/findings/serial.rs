@@ -17,7 +17,7 @@ pub fn find(run: &Run<'_>, losses: &[Loss<'_>]) -> Option<Finding> {
         "{who} works alone for {} of a run with {} {members}{}.",
         percent(loss.serial.ns / run.elapsed()),
         loss.team.members.len(),
-        evidence.clause(", mostly in")
+        evidence.clause(", most of all in")
     );
     let remedy = format!("Run this part in parallel or less often, or use fewer {members}.");
     Some(finding("serial", cost, text, &remedy, evidence))

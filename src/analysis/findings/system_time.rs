@@ -65,7 +65,7 @@ fn by_counts(usage: &ProcessUsage, evidence: &Evidence) -> Option<(&'static str,
     let in_io = calls as f64 * IO_CALL_NS + bytes as f64 * IO_BYTE_NS;
     let (name, least) = (short(&usage.process), (usage.system_ns as f64).max(1.0));
     if in_faults >= least.max(in_io) {
-        let place = evidence.clause(", mostly in");
+        let place = evidence.clause(", most of all in");
         let rest = format!(", while {name} has {} page faults{place}", HumanCount(faults));
         let remedy = "Reuse memory instead of freeing it and allocating it again. `vesper -g -e \
                       page-faults` shows which code touches new memory.";

@@ -42,12 +42,9 @@ fn blocked(run: &Run<'_>) -> Option<String> {
         run.teams.iter().any(|team| team.members.iter().any(|m| m.wanted_cpu() == busiest));
     let life = run.teams.iter().map(|team| run.recorded(team.life())).fold(0.0, f64::max);
     let (blocked, of) = if is_team { (life - busiest, life) } else { (elapsed - all, elapsed) };
+    let who = if is_team { "even the busiest thread" } else { "the program" };
+    let share = percent(blocked / of);
     (run.report.gil.is_empty() && run.matters(blocked) && blocked >= NOTABLE_SHARE * of).then(
-        || {
-            let share = percent(blocked / of);
-            format!(
-                "the program was blocked for at least {share} of the time; --off-cpu shows where"
-            )
-        },
+        || format!("{who} was blocked for at least {share} of the time; --off-cpu shows where"),
     )
 }

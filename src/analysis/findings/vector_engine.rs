@@ -9,7 +9,7 @@ pub fn scalar(run: &Run<'_>) -> Option<Finding> {
     let text = format!(
         "A VE thread runs scalar code for {} of the run{}.",
         percent(cost / run.elapsed()),
-        evidence.clause(", mostly in")
+        evidence.clause(", most of all in")
     );
     let remedy = "Compile with -report-all, and see in the listing why the loops there were not \
                   vectorized. Code that cannot be vectorized is faster on the host.";

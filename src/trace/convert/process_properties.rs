@@ -145,9 +145,16 @@ impl<'a> ProcessProperties<'a> {
     pub fn define(&self, writer: &mut DefinitionWriter, tree: &SystemTree) -> Result<()> {
         let threads = self.threads;
         for (group, process) in tree.processes() {
-            self.write(self.of(process), |name, value| {
+            let mut write = |name: &str, value: Value<'_>| {
                 writer.write(Def::GroupProperty { group, name, value })
-            })?;
+            };
+            self.write(self.of(process), &mut write)?;
+            if let ProcessKey::Followed(index) = process
+                && let Some(parent) = threads.processes.get(index).parent
+            {
+                let pid = threads.processes.get(parent).pid;
+                write(ProcessProperty::Parent.name(), Value::Number(pid.0.into()))?;
+            }
         }
         for thread in threads.threads.iter() {
             let Some(context) = thread.root else { continue };

@@ -86,17 +86,9 @@ impl Processes {
         {
             let Location { process: group, pid, rank, host, recording, .. } = *location;
             if !self.by_group.contains_key(&group) {
-                let name = trace.groups[group as usize].name.clone();
-                let id = self.add(Process {
-                    name,
-                    pid,
-                    rank,
-                    launch: None,
-                    host,
-                    recording,
-                    group,
-                    root: NONE,
-                });
+                let (name, launch, root) = (trace.groups[group as usize].name.clone(), None, NONE);
+                let id =
+                    self.add(Process { name, pid, rank, launch, host, recording, group, root });
                 self.by_group.insert(group, id);
             }
         }
@@ -130,18 +122,9 @@ impl Processes {
                     (!is_main || known.name == name) && (rank.is_none() || known.rank == rank)
                 });
             let id = main.filter(|_| !is_main).map(|main| main.1).or(same).unwrap_or_else(|| {
-                let (name, pid) = (name.into(), Some(pid));
+                let (name, pid, launch, group) = (name.into(), Some(pid), None, NONE);
                 let host = hosts.get(&recording).copied().unwrap_or(NONE);
-                self.add(Process {
-                    name,
-                    pid,
-                    rank,
-                    launch: None,
-                    host,
-                    recording,
-                    group: NONE,
-                    root,
-                })
+                self.add(Process { name, pid, rank, launch, host, recording, group, root })
             });
             mains.extend(is_main.then_some((root, id)));
             self.by_root.insert(root, id);

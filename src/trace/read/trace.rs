@@ -83,6 +83,11 @@ impl Trace {
         id.map(|id| &self.processes.all[id as usize])
     }
 
+    /// The pid of the process that started it.
+    pub fn parent_of(&self, process: Option<u32>) -> Option<u32> {
+        self.process_property(self.process(process)?, ProcessProperty::Parent)?.parse().ok()
+    }
+
     pub fn process_property(&self, process: &Process, name: ProcessProperty) -> Option<&str> {
         process.properties(self)?.get(name.name()).map(String::as_str)
     }

@@ -73,6 +73,34 @@ fn helpers_and_the_parent_of_a_pool_are_no_members() {
 }
 
 #[test]
+fn a_pool_of_processes_has_a_slow_worker() {
+    for scenario in ["slow_worker", "slow_worker_on_cards"] {
+        let evidence = json!({"process": "app (12)", "function": "work"});
+        let report = assert_found(scenario, "imbalance", 700, evidence);
+        assert_has(report["findings"][0]["text"].as_str().unwrap(), &["of 2 worker processes"]);
+    }
+}
+
+#[test]
+fn processes_that_do_not_share_out_one_piece_of_work_are_no_pool() {
+    for scenario in ["unlike_children", "unrelated_processes", "consumer", "pipeline"] {
+        assert_found(scenario, "imbalance", 700, json!({"process": "app (12)"}));
+    }
+}
+
+#[test]
+fn the_spinning_threads_of_a_library_are_no_members_of_another_pool() {
+    let report = assert_found("library_with_openmp", "imbalance", 300, json!({}));
+    assert_eq!(efficiency(&report), json!(["threads", 2, [70, 70, 100]]));
+}
+
+#[test]
+fn small_inlined_functions_count_as_their_caller() {
+    let report = assert_found("inlined_operators", "imbalance", 300, json!({"function": "work"}));
+    assert_has(report["findings"][0]["text"].as_str().unwrap(), &["mostly in work."]);
+}
+
+#[test]
 fn a_serial_phase_is_not_called_imbalance() {
     assert_found("serial", "serial", 450, json!({"function": "assemble"}));
 }
@@ -98,6 +126,14 @@ fn locks_name_their_caller() {
 #[test]
 fn io_counts_while_running_and_while_blocked() {
     assert_found("io", "io", 500, json!({"function": "save"}));
+}
+
+#[test]
+fn io_names_the_call_and_the_remedy_that_suits_it() {
+    let found =
+        &assert_found("synced_writes", "io", 400, json!({"function": "save"}))["findings"][0];
+    assert_has(found["text"].as_str().unwrap(), &["in fsync for save."]);
+    assert_has(found["remedy"].as_str().unwrap(), &["to the disk less often"]);
 }
 
 #[test]

@@ -91,6 +91,72 @@ def slow_thread(b, faulty):
         thread(b, daemon, 20, tid, [(length, ["listen"])])
 
 
+def pool(b, *phases, parents=()):
+    for pid, own in enumerate(phases, 11):
+        parent = dict(parents).get(pid, 10)
+        thread(b, b.process("app", pid, parent=parent), pid, pid, own)
+
+
+def slow_worker(b, faulty):
+    """700. The parent and a helper run the same code for a while."""
+    slow, fast = (2000, 600) if faulty else (1300, 1300)
+    thread(b, b.process("app", 10), 10, 10, [(150, WORK)])
+    pool(b, [(fast, WORK)], [(slow, WORK)], [(200, WORK)])
+
+
+def slow_worker_on_cards(b, faulty):
+    """700"""
+    readout = b.generator("VE readout", 10)
+    for card, steps in enumerate((60, 200) if faulty else (130, 130)):
+        pid = 11 + card
+        name, process = f"VE{card} app ({pid})", b.process("app", pid, parent=10)
+        thread(b, process, pid, pid, [(5, ["load"])])
+        lane, root = b.lane(name, b.device(f"VE{card}", process, pid)), b.context(name, PSEUDO)
+        for step in range(steps):
+            lane.calling_context_sample(ticks(10 * step), b.stack(root, ["work"]), 1, readout)
+
+
+def unlike_children(b, faulty):
+    """700. In the twin, they run different code."""
+    pool(b, [(600, WORK if faulty else ["main", "pack"])], [(2000, WORK)])
+
+
+def unrelated_processes(b, faulty):
+    """700. In the twin, they have different parents."""
+    pool(b, [(600, WORK)], [(2000, WORK)], parents={11: 10 if faulty else 9})
+
+
+def consumer(b, faulty):
+    """700. In the twin, the parent uses the CPU that the faster worker leaves."""
+    thread(b, b.process("app", 10), 10, 10, [(100 if faulty else 1400, ["main", "train"])], 600)
+    pool(b, [(600, WORK)], [(2000, WORK)])
+
+
+def pipeline(b, faulty):
+    """700. In the twin, the faster computes whenever the slower has some output."""
+    thread(b, b.process("app", 12, parent=10), 12, 12, [(2000, WORK)])
+    lane, root = b.lane("app (11)", b.process("app", 11, parent=10)), b.root("app", 11, 11)
+    for step in range(200):
+        b.run(lane, root, [(3, WORK, 7)], step * (3 if faulty else 10))
+
+
+def library_with_openmp(b, faulty):
+    """300. Two threads of a pool share the work, and a library's thread spins before they start."""
+    slow, fast = (1000, 400) if faulty else (700, 700)
+    threads(b, [(20, ["main", "prepare"])], [(slow, WORK)], [(fast, WORK)], [(200, BARRIER)])
+
+
+def inlined_operators(b, faulty):
+    """300. All of `work` is in five functions that were inlined."""
+    group = b.process("app", 10)
+    for tid, length in enumerate((1000, 400) if faulty else (700, 700), 10):
+        phases = [(length // 5, [*WORK, name]) for name in "+-*/%"]
+        root = thread(b, group, 10, tid, phases)
+        for _, names in phases:
+            context = b.stack(root, names, 7)
+            b.defs.calling_context_property(context, "VESPER::INLINED", Type.UINT64, 1)
+
+
 def serial(b, faulty):
     """450, as three of four threads wait for 600."""
     alone = 600 if faulty else 20
@@ -124,6 +190,11 @@ def io(b, faulty):
     wait(b, b.lane("waits of thread 10", group), "blocked", start, start + blocked, vesper=stack)
     stack = b.stack(roots[1], ["log", "read"])
     wait(b, b.lane("waits of thread 11", group), "blocked", 40, start, vesper=stack)
+
+
+def synced_writes(b, faulty):
+    """400"""
+    threads(b, [(600, WORK), (400 if faulty else 20, ["main", "save", "fsync", "__schedule"])])
 
 
 def system_time(b, faulty):

@@ -62,13 +62,14 @@ class Builder:
             root = self.context(name, kind, root, line if depth == len(names) else 0, binary)
         return root
 
-    def process(self, name, pid, rank=None, launch=None):
+    def process(self, name, pid, rank=None, launch=None, parent=None):
         node = self.defs.system_tree_node(f"{name} ({pid})", "process", self.host)
         group = self.defs.location_group(name, system_tree_parent=node)
         if rank is not None:
             self.defs.location_group_property(group, "VESPER::RANK", Type.STRING, str(rank))
-        if launch is not None:
-            self.defs.location_group_property(group, "VESPER::LAUNCH", Type.UINT64, launch)
+        for key, value in (("LAUNCH", launch), ("PARENT", parent)):
+            if value is not None:
+                self.defs.location_group_property(group, f"VESPER::{key}", Type.UINT64, value)
         return group
 
     def device(self, name, process, pid, **properties):
