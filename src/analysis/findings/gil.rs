@@ -28,7 +28,7 @@ pub fn find(run: &Run<'_>) -> Option<Finding> {
         "{count} Python threads of {} compete for the GIL for {} of the run{}.",
         short(&holder.process),
         percent(held / run.elapsed()),
-        evidence.clause(", which is mostly held in")
+        evidence.clause(", which is held most of all in")
     );
     let remedy = "Use processes in place of threads, or move that work into code that releases \
                   the GIL.";

@@ -13,7 +13,7 @@ pub fn find(run: &Run<'_>) -> Option<Finding> {
         gpu.name,
         percent(cost / run.recorded(gpu.in_use)),
         counted(gpu.short_gaps_where(true).0, "synchronisation"),
-        evidence.clause(", mostly from")
+        evidence.clause(", most of all from")
     );
     let remedy = "Synchronise less often, and keep results on the GPU until they are needed.";
     Some(finding("gpu-sync", cost, text, remedy, evidence))

@@ -16,7 +16,7 @@ pub fn find(run: &Run<'_>) -> Option<Finding> {
         percent(cost / run.recorded(gpu.in_use)),
         counted(copies.intervals.len() as u64, "copy"),
         copies.bytes as f64 / copies.ns.values().sum::<u64>() as f64,
-        evidence.clause(", mostly from")
+        evidence.clause(", most of all from")
     );
     let remedy = "Use pinned memory (cudaMallocHost, or pin_memory in PyTorch), and overlap the \
                   copies with kernels.";

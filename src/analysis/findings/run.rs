@@ -105,7 +105,8 @@ impl<'a> Run<'a> {
         let is_inlined = |id: u32| contexts.get(id as usize).is_some_and(|it| it.is_inlined);
         let holders = |stack: u32| {
             let innermost = self.runtimes.program_frame(self.stacks, stack);
-            successors(innermost, |&id| is_inlined(id).then(|| frame(id).parent))
+            let caller = |id: u32| Some(self.stacks.code(id).nth(1)?.0);
+            successors(innermost, move |&id| caller(id).filter(|_| is_inlined(id)))
         };
         let all: f64 = times.iter().map(|time| time.1).sum::<f64>().max(1.0);
         let mut shares = BTreeMap::<u32, f64>::new();

@@ -98,6 +98,7 @@ fn the_spinning_threads_of_a_library_are_no_members_of_another_pool() {
 fn small_inlined_functions_count_as_their_caller() {
     let report = assert_found("inlined_operators", "imbalance", 300, json!({"function": "work"}));
     assert_has(report["findings"][0]["text"].as_str().unwrap(), &["mostly in work."]);
+    assert_found("inlined_without_caller", "imbalance", 300, json!({"function": "work"}));
 }
 
 #[test]

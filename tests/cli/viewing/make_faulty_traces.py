@@ -157,6 +157,16 @@ def inlined_operators(b, faulty):
             b.defs.calling_context_property(context, "VESPER::INLINED", Type.UINT64, 1)
 
 
+def inlined_without_caller(b, faulty):
+    """300. The trace is damaged: its only context is marked as inlined."""
+    group, context = b.process("app", 10), b.stack(None, ["work"], 7)
+    b.defs.calling_context_property(context, "VESPER::INLINED", Type.UINT64, 1)
+    for tid, length in enumerate((1000, 400) if faulty else (700, 700), 10):
+        lane = b.lane(f"app ({tid})", group)
+        for time in range(length):
+            lane.calling_context_sample(ticks(time + 0.5), context, 1, b.timer)
+
+
 def serial(b, faulty):
     """450, as three of four threads wait for 600."""
     alone = 600 if faulty else 20
