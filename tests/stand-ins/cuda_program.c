@@ -26,7 +26,7 @@ typedef CUpti_ActivityKernel9 Kernel;
 typedef CUpti_ActivityMemcpy5 Copy;
 #endif
 
-static uint32_t correlation;
+static uint32_t correlation, graph;
 
 static uint64_t now(void) {
     struct timespec time;
@@ -41,7 +41,7 @@ static void kernel(const char *name, uint64_t start, uint64_t end, uint32_t clus
     record.blockX = 32, record.blockY = 8, record.blockZ = 1;
     record.clusterX = cluster, record.clusterY = record.clusterZ = cluster > 0;
     record.staticSharedMemory = 256, record.dynamicSharedMemory = 1024;
-    record.correlationId = correlation;
+    record.correlationId = correlation, record.graphId = graph;
     stand_in_submit(&record, sizeof record);
 }
 
@@ -224,6 +224,13 @@ static void obey(const char *word) {
         kernel("zero", 0, 0, 0);
         kernel("backward", start, start - 1, 0);
         kernel("future", start, start * 2, 0);
+    } else if (strcmp(word, "early-start") == 0) {
+        kernel("before", start - 2000, start - 1000, 0);
+        graph = 1;
+        kernel("branch", start - 100000000, start - 500, 0);
+        graph = 0;
+        kernel("too early", start - 100000000, start, 0);
+        kernel("after", start, start + 100, 0);
     } else if (strcmp(word, "wait") == 0) {
         puts("ready");
         fflush(stdout);

@@ -98,6 +98,16 @@ fn spans_are_put_in_order_overlaps_get_a_lane_and_bad_times_are_counted() {
 }
 
 #[test]
+fn a_kernel_that_starts_long_before_its_predecessor_is_lost_unless_it_is_in_a_graph() {
+    let sandbox = Sandbox::new();
+    vesper(&sandbox, "-q cuda_program nap early-start").run().expect(0, "1 record (1 CUDA)");
+    assert_eq!(
+        crate::viewing::columns(&sandbox.report("")["kernels"], "name"),
+        serde_json::json!([["branch"], ["before"], ["after"]])
+    );
+}
+
+#[test]
 fn a_full_ring_is_counted_and_never_blocks_the_program() {
     let sandbox = Sandbox::new();
     let mut running = vesper(&sandbox, "cuda_program wait 500000 wait").start();

@@ -10,6 +10,7 @@ mod origins;
 mod pc_sampling;
 mod records;
 mod selection;
+mod stream_order;
 mod windows;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,6 +29,7 @@ use self::multi_subscriber::MultiSubscriber;
 use self::origins::Origins;
 use self::pc_sampling::PcSampling;
 use self::selection::Selection;
+use self::stream_order::StreamOrder;
 use self::windows::{Switch, Windows};
 use crate::connection::Connection;
 use crate::{Agent, Tool};
@@ -45,6 +47,7 @@ pub struct Activity {
     was_in_use: bool,
     buffers: Buffers,
     origins: Origins,
+    order: Mutex<StreamOrder>,
     /// The program's threads take this lock, so it is never held during a flush.
     selection: Mutex<Option<Selection>>,
     pcs: Option<PcSampling>,
@@ -124,6 +127,7 @@ impl Activity {
             was_in_use,
             buffers: Buffers::default(),
             origins: Origins::default(),
+            order: Mutex::default(),
             selection: Mutex::default(),
             pcs: connection
                 .settings

@@ -6,6 +6,7 @@ use std::collections::hash_map::Entry;
 use std::ffi::{CStr, c_char};
 
 use agent_channel::Batch;
+use agent_runtime::isolation::lock;
 use cuda_protocol::{Direction, Launch, Message, NameKind, Origin, Work};
 use cupti_sys::cupti::*;
 use rustc_hash::FxHashMap;
@@ -115,7 +116,11 @@ impl<'a> RecordBatch<'a> {
                         static_shared_memory: (*kernel).staticSharedMemory as u32,
                         dynamic_shared_memory: (*kernel).dynamicSharedMemory as u32,
                     };
-                    Message::Kernel(work!(kernel, activity)?, launch)
+                    let work = work!(kernel, activity)?;
+                    let stream = ((*kernel).contextId, work.stream);
+                    let is_possible = (*kernel).graphId != 0
+                        || lock(&activity.order).admits(stream, work.start..(*kernel).end);
+                    is_possible.then_some(Message::Kernel(work, launch))?
                 }
                 CUPTI_ACTIVITY_KIND_MEMCPY => {
                     let copy = record.cast::<CUpti_ActivityMemcpy5>();
