@@ -5,7 +5,7 @@
 #
 # Each check leaves its output in DIR/CHECK.log. docs/testing.md says what they do.
 set -euo pipefail
-all_checks=(races corpus pc_sampling wheel planted tests benchmark)
+all_checks=(races corpus pc_sampling wheel planted tests clocks benchmark)
 usage="usage: scripts/gpu-checks.sh KIT.tar.xz DIR [CHECK...], with checks of: ${all_checks[*]}"
 archive=$(realpath -e "${1:?$usage}")
 results=$(realpath -m "${2:?$usage}")
@@ -47,6 +47,7 @@ pc_sampling() {
     for _ in 1 2 3 4 5 6; do
         "$VESPER_BIN" --cuda-pc-sampling --force -o "$kit/sampled" -- \
             python3 "$kit/frameworks.py" starved turns <<<30
+        "$VESPER_BIN" report --device gpu --top 10000 "$kit/sampled" | grep -F '[unknown]' || true
     done
 }
 
@@ -72,7 +73,9 @@ wheel() {
 
 planted() { python3 tests/planted gpu-starved launch-bound gpu-sync pageable-copies idle-sms; }
 
-tests() { cli-tests gpu:: --test-threads 1; }
+tests() { cli-tests gpu:: --skip the_clocks_stay_aligned --test-threads 1; }
+
+clocks() { cli-tests gpu::the_clocks_stay_aligned; }
 
 benchmark() { TURNS=3 SECONDS_PER_TURN=0.6 python3 benches/cuda/real_loads.py; }
 
