@@ -11,6 +11,8 @@ pub struct Gpu {
     pub unknown_ns: u64,
     /// With the work that was not timed or not watched.
     pub estimated_busy_ns: u64,
+    /// Copies and memsets that were not timed. None of the busy times has them.
+    pub untimed_copies: u64,
 }
 
 impl Gpu {

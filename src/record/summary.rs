@@ -129,8 +129,9 @@ impl Overview {
                 about
             };
             let (all, busy) = (gpu.in_use_ns().max(1) as f64, gpu.estimated_busy_ns as f64);
+            let copies = if gpu.untimed_copies > 0 { ", without copies" } else { "" };
             format!(
-                "{} {least}{:.0}% of {:.2} s in use",
+                "{} {least}{:.0}% of {:.2} s in use{copies}",
                 printable(&gpu.device),
                 100.0 * busy / all,
                 all / 1e9

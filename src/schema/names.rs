@@ -8,6 +8,8 @@ pub const INFERRED_CALLERS: &str = "[inferred callers]";
 pub const PYTHON_PREFIX: &str = "py::";
 /// What the innermost frame of a GPU's PC sample starts with. The stall reason follows.
 pub const STALL_PREFIX: &str = "stall: ";
+/// The binary of the CUDA agent's functions.
+pub const CUDA_AGENT: &str = "libvesper-agent.so";
 /// The root of an idle CPU, and the same in a pid namespace.
 pub const IDLE: &str = "<idle>";
 pub const IDLE_OR_OUTSIDE: &str = "<idle or outside>";

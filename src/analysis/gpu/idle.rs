@@ -12,11 +12,14 @@ use crate::analysis::model::{Gap, Gpu};
 use crate::analysis::pauses::Pauses;
 use crate::analysis::profile::{Sum, named};
 use crate::analysis::runtimes::{Runtime, Runtimes};
+use crate::schema::names::CUDA_AGENT;
 use crate::schema::{AttributeName, TrackKind};
 use crate::trace::read::{Cost, Event, Location, SamplingEvent, Selection, Stacks};
 
 const MOST_GAPS: usize = 100;
 const FUNCTIONS_IN_A_GAP: usize = 3;
+/// A gap's functions are shown without their binaries, so the agent's would pass for the program's.
+const IN_AGENT: &str = "[Vesper's agent]";
 
 #[derive(Default)]
 pub struct Device {
@@ -26,6 +29,7 @@ pub struct Device {
     /// The end of each copy to the host, and the stack that asked for it.
     pub readbacks: Vec<(u64, u32)>,
     pub pageable: PageableCopies,
+    pub untimed_copies: u64,
     /// When the measurement of one of its streams was switched off.
     pub unmeasured: Vec<Interval>,
     /// The sum of the times of its work, as measured and as estimated.
@@ -42,6 +46,7 @@ impl Device {
         self.kernels.append(&mut work.kernels);
         self.transfers.append(&mut work.transfers);
         self.readbacks.append(&mut work.readbacks);
+        self.untimed_copies += work.untimed_copies;
         self.unmeasured.append(&mut work.unmeasured);
         self.pageable.intervals.append(&mut work.pageable.intervals);
         self.pageable.bytes = self.pageable.bytes.saturating_add(work.pageable.bytes);
@@ -191,6 +196,7 @@ impl Gaps {
                 idle_ns,
                 unknown_ns,
                 estimated_busy_ns,
+                untimed_copies: device.untimed_copies,
             });
             let mut used = GpuUse {
                 name: name.clone(),
@@ -259,8 +265,9 @@ impl Gaps {
                 };
                 let region = stacks.frames[frame.unwrap_or(stack) as usize].region;
                 let region = stacks.trace.region(region);
-                system.extend(frame.is_none().then_some(region.name.as_str()));
-                *functions.entry(&region.name).or_default() += sum;
+                let name = if region.binary() == CUDA_AGENT { IN_AGENT } else { &region.name };
+                system.extend(frame.is_none().then_some(name));
+                *functions.entry(name).or_default() += sum;
             }
             let mut cpu = named(functions);
             cpu.sort_by_key(|function| system.contains(function.name.as_str()));

@@ -112,6 +112,7 @@ pub fn read(
             total.moving_ns = total.moving_ns.saturating_add(ns);
         }
         device.transfers.push(interval);
+        device.untimed_copies += u64::from(work.is_untimed);
         let stack = work.stack.unwrap_or(NONE);
         if region.name.ends_with("DtoH") && !region.name.starts_with(MIGRATION) {
             device.readbacks.push((span.end, stack));

@@ -16,6 +16,10 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
         text.extend(is_estimated.then(|| format!("; an estimated {estimate} busy in all")));
         facts.push(("GPU use", text));
     }
+    if report.gpus.iter().any(|gpu| gpu.untimed_copies > 0) {
+        let text = "copies and memsets: their time counts as idle or as not known";
+        facts.push(("not timed", format!("{text}; --cuda alone times them")));
+    }
     let [on_gpus, on_cpus] = [MetricName::GpuPageFaults, MetricName::CpuPageFaults].map(|name| {
         let rows = report.metrics.iter().filter(|metric| metric.name == name.name());
         rows.filter_map(|metric| metric.increase).sum::<f64>() as u64

@@ -6,10 +6,10 @@ use anyhow::Result;
 use cuda_protocol::Settings;
 
 use super::INJECTION;
+use crate::schema::names::CUDA_AGENT;
 use crate::source::agent::{AgentDirectory, write_library};
 
 const AGENT: &[u8] = include_bytes!(env!("VESPER_AGENT"));
-pub const LIBRARY: &str = "libvesper-agent.so";
 
 /// The variable by which NVTX loads a tool's library.
 pub const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
@@ -26,7 +26,7 @@ impl Installation {
     /// `user` is the command's, if that is not ours.
     pub fn new(settings: &Settings, user: Option<u32>) -> Result<Self> {
         let directory = AgentDirectory::new("the CUDA agent", user, |directory| {
-            write_library(&directory.join(LIBRARY), AGENT)?;
+            write_library(&directory.join(CUDA_AGENT), AGENT)?;
             agent_channel::settings::write(settings, directory)
         });
         directory.map(Self)
@@ -35,7 +35,7 @@ impl Installation {
     /// What the command needs in its environment. A variable that the user has set is left alone.
     pub fn variables(&self, is_container: bool) -> Vec<(&'static str, OsString)> {
         let given = |name: &&str| std::env::var_os(name).filter(|value| !value.is_empty());
-        let library = self.0.path().join(LIBRARY);
+        let library = self.0.path().join(CUDA_AGENT);
         let mut variables = vec![(INJECTION, library.clone().into())];
         for names in [&CUDA_VARIABLES[1..], &NVTX_VARIABLES] {
             if names.iter().find_map(given).is_none() {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::INJECTION;
-use super::installation::LIBRARY;
 use crate::event::Pid;
 use crate::procfs::{self, Process};
+use crate::schema::names::CUDA_AGENT;
 use crate::source::{Stop, Ticker};
 use crate::spool::Sink;
 
@@ -29,12 +29,12 @@ pub fn run(command: Pid, sink: &mut Sink, stop: &Stop) {
             let maps = procfs::read(pid.main_thread(), "maps").unwrap_or_default();
             let has =
                 |name: &[u8]| maps.split(|&byte| byte == b'\n').any(|line| line.ends_with(name));
-            if !has(DEVICE) && !has(LIBRARY.as_bytes()) {
+            if !has(DEVICE) && !has(CUDA_AGENT.as_bytes()) {
                 continue;
             }
             settled.extend(Process::find(pid).map(|process| (pid, process)));
             let name = procfs::stat(pid.main_thread()).map(|stat| stat.name).unwrap_or_default();
-            if !has(LIBRARY.as_bytes()) && programs.insert(name.clone()) {
+            if !has(CUDA_AGENT.as_bytes()) && programs.insert(name.clone()) {
                 sink.incomplete(format_args!(
                     "{name} ({pid}) uses a GPU without Vesper's agent, so its kernels are not recorded: \
                      it needs the variable {INJECTION}, and access to the directory that it names"

@@ -69,6 +69,8 @@ pub fn a_spin_is_timed_on_exactly_its_sms_and_read_out_while_it_runs(gpu: Gpu) {
         assert!(active.iter().filter(|&&share| share > 0.99).count() >= 18);
     }
 
+    gpu.placement(&Sandbox::new(), "--cuda-sm", "spin 1").expect(0, "in use, without copies");
+
     let sandbox = Sandbox::new();
     gpu.placement(&sandbox, "--cuda-sm", "spin 3000 abort").expect(134, "did not exit in order");
     let trace = sandbox.trace();

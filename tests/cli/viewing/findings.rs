@@ -158,6 +158,19 @@ fn a_starved_gpu_is_followed_to_the_worker_processes() {
 }
 
 #[test]
+fn idle_time_is_not_blamed_on_the_program_for_the_agent_or_for_untimed_copies() {
+    let sandbox = planted("read_out_by_agent");
+    for (run, untimed) in [("faulty", 1), ("mended", 0)] {
+        let trace = format!("read_out_by_agent/{run}");
+        let report = json_of(&sandbox, &trace);
+        assert_eq!(report["idle_gaps"][0]["cpu"][0]["name"], "[Vesper's agent]");
+        assert_eq!(report["gpus"][0]["untimed_copies"], untimed);
+        let text = sandbox.vesper(&format!("report {trace}")).succeed().stdout;
+        assert_eq!(text.matches("copies and memsets: their time counts as idle").count(), untimed);
+    }
+}
+
+#[test]
 fn a_gpu_is_starved_by_gaps_that_recur_and_not_by_its_start() {
     let evidence = json!({"function": "mesh", "thread": "app (10)"});
     assert_found("starved_by_host", "gpu-starved", 570, evidence);

@@ -14,6 +14,7 @@ from otf2.enums import Type
 
 BINARIES |= dict.fromkeys(["pthread_mutex_lock", "fsync", "mmap"], "/lib/libc.so.6")
 BINARIES |= dict.fromkeys(["__schedule", "_raw_spin_unlock_irq", "clear_page"], "[kernel]")
+BINARIES["serialize"] = "/tmp/vesper-1/libvesper-agent.so"
 WORK, MPI, BARRIER = ["main", "work"], ["main", "progress"], ["main", "team_wait"]
 
 
@@ -265,6 +266,14 @@ def starved_by_host(b, faulty):
     else:
         kernels(b, stream, 1, 1, 1)
         kernels(b, stream, 20, 20, 20, start=600)
+
+
+def read_out_by_agent(b, faulty):
+    """Only the agent runs between the kernels. In the faulty run, a copy there was not timed."""
+    _, _, stream = gpu(b, [(100, ["serialize"])])
+    kernels(b, stream, 10, 90, 1)
+    b.span(stream, "memcpy HtoD", COPY, 20, 20 if faulty else 30, launch_only=int(faulty))
+    kernels(b, stream, 10, 90, 1, start=90)
 
 
 def driver_start(b, faulty):
