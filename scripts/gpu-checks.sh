@@ -5,7 +5,7 @@
 #
 # Each check leaves its output in DIR/CHECK.log. docs/testing.md says what they do.
 set -euo pipefail
-all_checks=(races corpus pc_sampling wheel planted tests clocks benchmark)
+all_checks=(preempted races corpus pc_sampling wheel planted tests clocks benchmark)
 usage="usage: scripts/gpu-checks.sh KIT.tar.xz DIR [CHECK...], with checks of: ${all_checks[*]}"
 archive=$(realpath -e "${1:?$usage}")
 results=$(realpath -m "${2:?$usage}")
@@ -32,6 +32,8 @@ export VESPER_KIT=$kit VESPER_BIN=$kit/installed/bin/vesper VESPER_TEST_ENV=$kit
 export VESPER_TEST_CACHE=$kit/programs PATH=$kit/bin:$PATH PYTHONUNBUFFERED=1
 
 run_corpus() { python3 tests/corpus --cuda-12 "$kit/cuda-12" --keep-in "$results/failed" "$@"; }
+
+preempted() { run_corpus preempted -m cuda,cuda-stacks -n 32 -j 32; }
 
 races() {
     local status=0

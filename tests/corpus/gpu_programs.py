@@ -62,6 +62,15 @@ PROGRAMS = [
     replace(framework_load("jax_scan", "jax"), warning="Delay kernel timed out"),
     framework_load("jax_reload", "jax"),
     Program(
+        "preempted",
+        Kind.GPU,
+        "$INPUT/program",
+        needs="command -v nvcc",
+        prepare=nvcc("preempted.cu"),
+        launches={"add": 300 * 2 * 5, "triple": 300 * 2 * 5},
+        gaps=AFTER_GRAPH,
+    ),
+    Program(
         "cupy",
         Kind.GPU,
         "python3 $LOADS/gpu_arrays.py",
