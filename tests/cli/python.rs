@@ -1,8 +1,12 @@
 //! Python's own functions in samples and waits, on real interpreters.
 
 use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::Duration;
 
-use crate::support::{Sandbox, Trace, assert_near, build, is_root};
+use nix::sys::signal::{Signal, kill};
+
+use crate::support::{Sandbox, Trace, assert_near, build, freeze, is_root};
 
 const SYSTEM_PYTHON: &str = "/usr/bin/python3";
 const INFERRED: &str = "[inferred callers]";
@@ -86,18 +90,48 @@ fn frames_interleave_in_the_systems_stripped_interpreter() {
     check_interleaving(SYSTEM_PYTHON.as_ref());
 }
 
-#[test]
-fn calls_of_20_microseconds_get_their_shares_with_no_option() {
-    let (_, trace) = record("", SYSTEM_PYTHON.as_ref(), "split 2");
+fn assert_split(trace: &Trace) {
     let hits = ["py::six", "py::three", "py::one"].map(|name| trace.hits("", name) as f64);
     let total: f64 = hits.iter().sum();
     assert!(total > 1500.0, "{hits:?}");
     for (hits, share) in hits.into_iter().zip([0.6, 0.3, 0.1]) {
         assert_near(hits / total, share, 0.07);
     }
+}
+
+#[test]
+fn calls_of_20_microseconds_get_their_shares_with_no_option() {
+    let (_, trace) = record("", SYSTEM_PYTHON.as_ref(), "split 2");
+    assert_split(&trace);
     let leaves = trace.leaves("");
     let six = leaves.iter().find(|leaf| leaf.name == "py::six").unwrap();
     assert!(six.file.ends_with("loads.py") && six.line.abs_diff(line_of("def six") + 1) <= 1);
+}
+
+/// Records a load, and stops the recorder for a second in the middle.
+fn record_with_stall(load: &str) -> Trace {
+    let sandbox = sandbox();
+    let script = format!("echo; exec {SYSTEM_PYTHON} loads.py {load}");
+    let mut running = sandbox.vesper("-e cpu-clock --no-kernel -o t sh -c").arg(script).start();
+    running.read_line();
+    sleep(Duration::from_secs(1));
+    freeze(running.recorder());
+    sleep(Duration::from_secs(1));
+    kill(running.recorder(), Signal::SIGCONT).unwrap();
+    running.finish().expect(0, "");
+    sandbox.trace()
+}
+
+#[test]
+fn the_last_reading_before_a_stall_does_not_stand_for_all_of_it() {
+    let trace = record_with_stall("split 3");
+    assert_split(&trace);
+    assert!(trace.hits("", "_PyEval_EvalFrameDefault") > 100);
+
+    let trace = record_with_stall("gil 3");
+    let spans = ["holds the GIL", "waits for the GIL"].map(|name| trace.spans(name)).concat();
+    let longest = spans.iter().map(|span| span.end - span.start).max().unwrap();
+    assert!(longest < 500_000_000, "{longest}");
 }
 
 #[test]

@@ -17,6 +17,8 @@ const MAX_NANOSECONDS: u64 = 200_000_000;
 
 struct Open {
     start: Time,
+    /// When its last reading expires.
+    expires: Time,
     gil: GilUse,
     stack: Arc<Stack>,
     stack_id: Option<StackId>,
@@ -43,13 +45,14 @@ impl GilSpans {
     }
 
     pub fn add(&mut self, sink: &mut Sink, stacks: &mut Stacks, reading: &Reading, program: &str) {
-        let &Reading { pid, tid, start, gil, ref stack, .. } = reading;
-        let goes_on = |open: &Open| {
-            open.gil == gil
-                && Arc::ptr_eq(&open.stack, stack)
-                && start.since(open.start) < MAX_NANOSECONDS
-        };
-        if self.open.get(&tid).is_some_and(goes_on) {
+        let &Reading { pid, tid, start, expires, gil, ref stack, .. } = reading;
+        if let Some(open) = self.open.get_mut(&tid)
+            && open.gil == gil
+            && Arc::ptr_eq(&open.stack, stack)
+            && start.since(open.start) < MAX_NANOSECONDS
+            && start <= open.expires
+        {
+            open.expires = expires;
             return;
         }
         self.end(sink, start, tid);
@@ -57,15 +60,18 @@ impl GilSpans {
             let track = self.tracks.thread_track(sink, ThreadInfo { pid, tid, name: program });
             let python = stack.with_verified(usize::MAX);
             let stack_id = python.map(|python| stacks.with_python(sink, (&[], false), python).0);
-            self.open.insert(tid, Open { start, gil, stack: stack.clone(), stack_id, track });
+            let stack = stack.clone();
+            self.open.insert(tid, Open { start, expires, gil, stack, stack_id, track });
         }
     }
 
     fn end(&mut self, sink: &mut Sink, time: Time, tid: Tid) {
-        let Some(Open { start, gil, stack_id, track, .. }) = self.open.remove(&tid) else { return };
+        let Some(Open { start, expires, gil, stack_id, track, .. }) = self.open.remove(&tid) else {
+            return;
+        };
         let activity = self.activities[usize::from(gil == GilUse::Awaited)];
         let stack = stack_id.map(|stack| (self.stack_attribute, ThreadStack(tid, stack).into()));
-        track.span(sink, activity, (start, time), stack);
+        track.span(sink, activity, (start, time.min(expires)), stack);
     }
 
     pub fn end_thread(&mut self, sink: &mut Sink, time: Time, tid: Tid) {

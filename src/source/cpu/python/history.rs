@@ -8,7 +8,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::reading::{GilUse, Reading, STEADY_READINGS, Stack};
+use super::reading::{GilUse, Reading, STEADY_READINGS, Stack, VALID_PERIODS};
 use crate::clock::Time;
 use crate::symbols::PythonStack;
 
@@ -39,15 +39,18 @@ pub struct History {
     /// The samples since that reading, and since the last fair one.
     uses: u32,
     uses_since_fair: u32,
+    /// The samples since the last reading of any kind.
+    samples_unread: u32,
     /// The stack at the last past reading while it was blocked.
     blocked: Option<Arc<Stack>>,
 }
 
 impl History {
     pub fn new(has_switches: bool) -> Self {
-        let (readings, past, running, uses, uses_since_fair, blocked) = Default::default();
+        let (readings, past, running, blocked) = Default::default();
+        let (uses, uses_since_fair, samples_unread) = Default::default();
         let state = if has_switches { State::Running } else { State::Unknown };
-        Self { readings, past, state, running, uses, uses_since_fair, blocked }
+        Self { readings, past, state, running, uses, uses_since_fair, samples_unread, blocked }
     }
 
     pub fn add(&mut self, reading: Reading) {
@@ -72,6 +75,7 @@ impl History {
                 (self.running, self.uses) = (Some(reading.clone()), 0);
                 self.uses_since_fair *= u32::from(!is_fair);
             }
+            self.samples_unread = 0;
             match self.past {
                 STEADY_READINGS => _ = self.readings.pop_front(),
                 _ => self.past += 1,
@@ -124,7 +128,12 @@ impl History {
         }
         self.uses = self.uses.saturating_add(1);
         self.uses_since_fair = self.uses_since_fair.saturating_add(1);
+        self.samples_unread = self.samples_unread.saturating_add(1);
         let (latest, steady) = (self.latest()?, self.steady_frames());
+        // A thread that was held up along with the reader has not gone far from its last reading.
+        if time > latest.expires && self.samples_unread > VALID_PERIODS {
+            return None;
+        }
         if self.state == State::Unknown && steady == usize::MAX {
             return latest.stack.with_verified(steady);
         }
@@ -186,6 +195,7 @@ mod tests {
                 due: time,
                 start: time,
                 end: time,
+                expires: time.shifted(100),
                 stack,
                 shared,
                 gil,
@@ -209,6 +219,19 @@ mod tests {
         let samples = [5, 15, 155, 165, 175, 325, 515].map(|time| sample(history, time));
         let expected = [(1, 0), (1, 0), (1, 1), (2, 1), (3, 0), (3, 0)].map(Some);
         assert_eq!((samples[0], &samples[1..]), (None, &expected[..]));
+    }
+
+    #[test]
+    fn an_expired_reading_serves_only_a_few_samples() {
+        for state in [State::Running, State::Unknown] {
+            let history = &mut history(&"1".repeat(20));
+            history.state = state;
+            (history.readings[19].end, history.readings[19].expires) = (Time(1000), Time(1100));
+            let mut served = |times: std::ops::Range<u64>| {
+                times.filter(|&time| sample(history, time).is_some()).count()
+            };
+            assert_eq!([served(500..1000), served(1000..2000)], [VALID_PERIODS as usize, 101]);
+        }
     }
 
     #[test]

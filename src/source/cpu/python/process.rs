@@ -122,6 +122,7 @@ impl Process {
                         due: tools.due,
                         start,
                         end,
+                        expires: end.shifted(tools.validity),
                         stack,
                         shared,
                         gil,

@@ -13,7 +13,7 @@ use cpython_reader::Version;
 use rustc_hash::FxHashMap;
 
 use super::process::Process;
-use super::reading::Reading;
+use super::reading::{Reading, VALID_PERIODS};
 use super::thread::Tools;
 use crate::clock::{Time, nanoseconds};
 use crate::event::Pid;
@@ -50,8 +50,8 @@ pub struct Reader {
 impl Reader {
     pub fn start(settings: Settings, sink: Sink) -> io::Result<Self> {
         let ((requests, receiver), readings) = (channel(), Arc::<Mutex<_>>::default());
-        let (names, pages, processes, refused) = Default::default();
-        let tools = Tools { sink, names, pages, pass: 0, due: Time::default() };
+        let (names, pages, due, processes, refused) = Default::default();
+        let tools = Tools { sink, names, pages, pass: 0, due, validity: 0 };
         let worker = Worker {
             settings,
             tools,
@@ -105,17 +105,18 @@ impl Worker {
                 Ok(request) => self.handle(request),
                 Err(RecvTimeoutError::Disconnected) => return self.tools.sink.close(),
                 Err(RecvTimeoutError::Timeout) => {
-                    let start = Instant::now();
-                    self.tools.due = Time::now().shifted(-(nanoseconds(start - due) as i64));
-                    self.pass(&mut fresh);
-                    // A pass that was preempted says nothing of how much work there is.
-                    let work = start.elapsed().min(2 * mean_work + self.settings.period / 8);
-                    mean_work = (15 * mean_work + work) / 16;
                     let period = match self.tools.sink.schedule().is_recording() {
                         true => self.settings.period,
                         false => PAUSED_PERIOD,
                     };
                     let period = period.max((SLEEP_PER_WORK + 1) * mean_work);
+                    let start = Instant::now();
+                    self.tools.due = Time::now().shifted(-(nanoseconds(start - due) as i64));
+                    self.tools.validity = nanoseconds(VALID_PERIODS * period) as i64;
+                    self.pass(&mut fresh);
+                    // A pass that was preempted says nothing of how much work there is.
+                    let work = start.elapsed().min(2 * mean_work + self.settings.period / 8);
+                    mean_work = (15 * mean_work + work) / 16;
                     due = start + period.mul_f64(0.5 + fastrand::f64());
                 }
             }

@@ -10,6 +10,8 @@ use crate::symbols::{PythonFrame, PythonStack};
 /// it. If a program picks each short call at random, at most 2.3% of
 /// its samples are then wrong without being marked.
 pub const STEADY_READINGS: usize = 16;
+/// If a thread is not read for this many of the reader's periods, the reader has been held up.
+pub const VALID_PERIODS: u32 = 32;
 
 #[derive(Clone)]
 pub struct Reading {
@@ -20,6 +22,8 @@ pub struct Reading {
     /// The frames were read between these times.
     pub start: Time,
     pub end: Time,
+    /// It says nothing of any later time.
+    pub expires: Time,
     pub stack: Arc<Stack>,
     /// How many of the outermost frames the thread's previous reading had too. `usize::MAX` if
     /// nothing has changed.

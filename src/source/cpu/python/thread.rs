@@ -25,6 +25,8 @@ pub struct Tools {
     pub pass: u64,
     /// When the timer for this pass expired.
     pub due: Time,
+    /// The nanoseconds after which a reading of this pass expires.
+    pub validity: i64,
 }
 
 /// What reading a thread needs of its process.
