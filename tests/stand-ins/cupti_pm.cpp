@@ -5,6 +5,8 @@
 // 16,000 are waiting.
 // With STAND_IN_PM_FORBIDDEN set, the counters are for administrators.
 // STAND_IN_PM_WAIT_MS is how long each decoding waits for the driver.
+// With STAND_IN_PM_SHARED set, it gives 2.5 samples in each interval, and only each second
+// decoding waits.
 // With STAND_IN_PM_CHIP set, the real library STAND_IN_PM_LIBRARY says what that chip can count.
 #include <cmath>
 #include <cstddef>
@@ -25,7 +27,7 @@ struct CUpti_Profiler_Host_Object {
 };
 
 struct CUpti_PmSampling_Object {
-    uint64_t interval, next, end, room;
+    uint64_t interval, next, end, room, decodings;
 };
 
 namespace {
@@ -107,7 +109,7 @@ PM(Enable,
 PM(Disable, delete p->pPmSamplingObject)
 // Later releases also take the size that CUDA 12.6 has, and that one takes no other.
 CUptiResult cuptiPmSamplingSetConfig(CUpti_PmSampling_SetConfig_Params *p) {
-    p->pPmSamplingObject->interval = p->samplingInterval;
+    p->pPmSamplingObject->interval = getenv("STAND_IN_PM_SHARED") ? p->samplingInterval * 2 / 5 : p->samplingInterval;
     const size_t first_size = offsetof(CUpti_PmSampling_SetConfig_Params, triggerMode) + sizeof p->triggerMode;
     return p->structSize == first_size || p->structSize == CUpti_PmSampling_SetConfig_Params_STRUCT_SIZE ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
@@ -116,7 +118,7 @@ PM(Stop, p->pPmSamplingObject->end = now())
 PM(GetCounterDataSize, p->counterDataSize = sizeof(Image); p->pPmSamplingObject->room = p->maxSamples)
 PM(DecodeData,
    auto &pm = *p->pPmSamplingObject;
-   if (const char *wait = getenv("STAND_IN_PM_WAIT_MS")) { usleep(1000 * std::stoi(wait)); }
+   if (const char *wait = getenv("STAND_IN_PM_WAIT_MS"); wait && (!getenv("STAND_IN_PM_SHARED") || ++pm.decodings % 2 == 0)) { usleep(1000 * std::stoi(wait)); }
    auto &data = *reinterpret_cast<Image *>(p->pCounterDataImage);
    const uint64_t due = ((pm.end ? pm.end : now()) - pm.next) / pm.interval, count = std::min(due, data.room - data.count);
    if (due > 16000) { return CUPTI_ERROR_OUT_OF_MEMORY; }

@@ -62,6 +62,16 @@ fn no_readout_is_lost_while_the_driver_is_busy() {
 }
 
 #[test]
+fn no_readout_is_lost_where_a_shared_gpu_gives_more_of_them() {
+    let sandbox = Sandbox::new();
+    let recording = vesper(&sandbox, "sleep 4").env("STAND_IN_PM_SHARED", "1");
+    recording.env("STAND_IN_PM_WAIT_MS", "400").succeed();
+    let trace = sandbox.trace();
+    trace.assert_whole();
+    assert!(trace.location("metrics for GPU0").values("cuda::sm_active").len() >= 9950);
+}
+
+#[test]
 fn a_process_that_returns_to_a_gpu_is_listed_once() {
     let sandbox = Sandbox::new();
     let user = sandbox.command("cat").start();

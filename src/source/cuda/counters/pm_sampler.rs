@@ -15,7 +15,8 @@ const HARDWARE_BUFFER_LEN: usize = 64 << 20;
 /// In samples, of which each takes up to 24 KiB with the default metrics.
 const USUAL_ROOM: usize = 1536;
 const MOST_ROOM: usize = 4096;
-/// For what comes while a call waits for the driver, as it does when a program makes a context.
+/// In intervals: for what comes while a call waits for the driver, as it does when a program makes
+/// a context.
 const SPARE_ROOM: usize = 512;
 
 pub struct Sample<'a> {
@@ -45,6 +46,9 @@ pub struct Sampler {
     appends: bool,
     object: *mut CUpti_PmSampling_Object,
     decoded: Instant,
+    /// The samples for each interval at the last decoding, if more than one. A GPU that several
+    /// processes share gives more.
+    density: f64,
     data: Vec<u8>,
     /// How many samples fit in `data`, and how many it has. Clearing it is costly, so it fills up.
     room: usize,
@@ -71,6 +75,7 @@ impl Sampler {
             counts_cycles: false,
             object: ptr::null_mut(),
             decoded: Instant::now(),
+            density: 1.0,
             data: Vec::new(),
             room: 0,
             used: 0,
@@ -123,8 +128,8 @@ impl Sampler {
         let age = mem::replace(&mut self.decoded, Instant::now()).elapsed();
         let spacing = if self.counts_cycles { self.interval / 2 } else { self.interval };
         // CUPTI drops what does not fit.
-        let need =
-            (age.div_duration_f64(spacing) as usize).min(MOST_ROOM - SPARE_ROOM) + SPARE_ROOM;
+        let intervals = age.div_duration_f64(spacing) + SPARE_ROOM as f64;
+        let need = ((intervals * self.density) as usize).min(MOST_ROOM);
         if self.used + need > self.room || !self.appends {
             self.clear(need.next_multiple_of(SPARE_ROOM).max(USUAL_ROOM))?;
         }
@@ -141,13 +146,20 @@ impl Sampler {
             let info = request!(cupti, cuptiPmSamplingGetCounterDataInfo, CUpti_PmSampling_GetCounterDataInfo_Params {
                 pCounterDataImage: self.data.as_ptr(), counterDataImageSize: len,
             } up to numCompletedSamples)?;
-            for index in mem::replace(&mut self.used, info.numCompletedSamples)..self.used {
+            let (first, mut covered) =
+                (mem::replace(&mut self.used, info.numCompletedSamples), 0u64);
+            for index in first..self.used {
                 let times = request!(cupti, cuptiPmSamplingCounterDataGetSampleInfo, CUpti_PmSampling_CounterData_GetSampleInfo_Params {
                     pPmSamplingObject: object, pCounterDataImage: self.data.as_ptr(), counterDataImageSize: len, sampleIndex: index,
                 } up to endTimestamp)?;
                 self.configuration.evaluate(&self.data, index, &mut self.values)?;
                 let (start, end) = (times.startTimestamp, times.endTimestamp);
                 visit(Sample { start, end, values: &self.values });
+                covered = covered.saturating_add(end.saturating_sub(start));
+            }
+            if covered > 0 {
+                let intervals = Duration::from_nanos(covered).div_duration_f64(spacing);
+                self.density = ((self.used - first) as f64 / intervals).max(1.0);
             }
             let is_full = reason == CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
             Ok(if is_full { Decoded::Part } else { Decoded::All })
