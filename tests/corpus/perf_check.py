@@ -32,12 +32,16 @@ def function_starts(path: str) -> list[int]:
 
 
 @functools.cache
-def addresses(path: str) -> dict[str, str]:
-    """A function can have several symbols, like `memcpy` and `memmove`. Tools choose freely."""
+def addresses(path: str) -> list[tuple[str, str]]:
+    """The address and the name of each symbol.
+
+    A function can have several names, like `memcpy` and `memmove`, and tools choose freely. A name
+    can have several versions, each with its own address.
+    """
     build_ids = re.findall(r"Build ID: (\w\w)(\w+)", binutils("readelf", "-n", path))
     debug_files = [f"/usr/lib/debug/.build-id/{head}/{rest}.debug" for head, rest in build_ids]
     symbols = binutils("nm", "-D", path) + binutils("nm", path, *debug_files)
-    return {name: at for at, name in re.findall(r"^(\w+) [TtWwi] ([^@\n]+)", symbols, re.MULTILINE)}
+    return re.findall(r"^(\w+) [TtWwi] ([^@\n]+)", symbols, re.MULTILINE)
 
 
 def vespers_profile(directory: Path) -> tuple[Profile, dict[str, str]]:
@@ -92,7 +96,8 @@ def compare(shell: Shell, directory: Path) -> str:
     functions = [key for key, _ in native if key[1]][:10]
     for binary, name in functions:
         known = addresses(paths.get(binary, ""))
-        same = {(binary, alias) for alias, at in known.items() if at == known.get(name)}
+        places = {at for at, alias in known if alias == name}
+        same = {(binary, alias) for at, alias in known if at in places}
         same.add((binary, name))
         check(f"{name} in {binary}", *(sum(p[key] for key in same) for p in (ours, theirs)))
     return f"{len(functions)} functions in {len(binaries)} binaries agree with perf"
