@@ -27,22 +27,36 @@ struct Present {
     has_failed: bool,
 }
 
+impl Present {
+    fn write(&mut self, values: Vec<f64>, track: TrackId, sink: &mut Sink) {
+        let (read, written) = &mut self.last;
+        for (index, (&value, metric)) in values.iter().zip(&self.gauge.metrics).enumerate() {
+            written[index] = match metric.kind {
+                // A counter that has fallen was reset, and goes on from there.
+                MetricKind::Total => written[index] + (value - read[index]).max(0.0),
+                _ => value,
+            };
+        }
+        *read = values;
+        let values = written.iter().map(|value| value.to_bits()).collect();
+        sink.event(Time::now(), Event::Metric { track, set: self.set, values });
+    }
+}
+
 pub struct Gauges {
     track: TrackId,
     present: Vec<Present>,
 }
 
 impl Gauges {
-    /// Keeps those that can be read now. Their totals count from now.
+    /// Keeps those that can be read now, and writes that reading. Totals count from it.
     pub fn new(track: TrackId, all: Vec<Gauge>, sink: &mut Sink) -> Self {
         let present = all.into_iter().filter_map(|mut gauge| {
             let (first, set) = ((gauge.read)()?, sink.metric_set(gauge.metrics.clone()));
-            Some(Present {
-                set,
-                last: (first, vec![0.0; gauge.metrics.len()]),
-                gauge,
-                has_failed: false,
-            })
+            let last = (first.clone(), vec![0.0; first.len()]);
+            let mut present = Present { gauge, set, last, has_failed: false };
+            present.write(first, track, sink);
+            Some(present)
         });
         Self { track, present: present.collect() }
     }
@@ -52,24 +66,42 @@ impl Gauges {
     }
 
     pub fn read(&mut self, sink: &mut Sink) {
-        for Present { gauge, set, last: (read, written), has_failed } in &mut self.present {
-            let (Some(values), time) = ((gauge.read)(), Time::now()) else {
-                if !std::mem::replace(has_failed, true) {
-                    let name = &gauge.metrics[0].name;
-                    sink.notice(format_args!("{name} could not be read, so it has a gap"));
-                }
-                continue;
-            };
-            for (index, (&value, metric)) in values.iter().zip(&gauge.metrics).enumerate() {
-                written[index] = match metric.kind {
-                    // A counter that has fallen was reset, and goes on from there.
-                    MetricKind::Total => written[index] + (value - read[index]).max(0.0),
-                    _ => value,
-                };
+        for present in &mut self.present {
+            if let Some(values) = (present.gauge.read)() {
+                present.write(values, self.track, sink);
+            } else if !std::mem::replace(&mut present.has_failed, true) {
+                let name = &present.gauge.metrics[0].name;
+                sink.notice(format_args!("{name} could not be read, so it has a gap"));
             }
-            *read = values;
-            let values = written.iter().map(|value| value.to_bits()).collect();
-            sink.event(time, Event::Metric { track: self.track, set: *set, values });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schema::MetricName;
+    use crate::spool::{Events, Reader, Spool};
+
+    #[test]
+    fn a_total_starts_at_zero_and_keeps_what_it_gained_before_the_next_reading() {
+        let ((spool, mut sink), file) = (Spool::new(), tempfile::tempfile().unwrap());
+        let writer = spool.write_to(file.try_clone().unwrap()).unwrap();
+        let mut counts = [100.0, 350.0, 20.0, 25.0].into_iter();
+        let gauge = Gauge::new([MetricName::ThrottlingEvents], move || Some(vec![counts.next()?]));
+        let mut gauges = Gauges::new(TrackId::fresh(), vec![gauge], &mut sink);
+        (0..3).for_each(|_| gauges.read(&mut sink));
+        sink.close();
+        writer.join().unwrap().unwrap();
+
+        let mut written = Vec::new();
+        let visit = |events: &mut Events<'_>| {
+            while let Some((_, Event::Metric { values, .. })) = events.take() {
+                written.push(f64::from_bits(values[0]));
+            }
+            Ok(())
+        };
+        Reader::new(&file).unwrap().events(visit).unwrap();
+        assert_eq!(written, [0.0, 250.0, 250.0, 255.0]);
     }
 }

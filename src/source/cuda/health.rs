@@ -51,6 +51,7 @@ fn run(gpu: &Gpu, interval: Duration, sink: &mut Sink, stop: &Stop) -> Result<()
     let events =
         events.and_then(|set| device.register_events(EventTypes::CRITICAL_XID_ERROR, set).ok());
     let (mut ticker, mut set, mut seen) = (Ticker::new(interval), None, Vec::new());
+    ticker.due();
     loop {
         let goes_on = ticker.wait(stop, sink);
         gauges.read(sink);

@@ -26,6 +26,7 @@ pub fn prepare(setup: &mut Setup) -> Result<()> {
     setup.sink.property(ArchiveProperty::HealthReadoutIntervalNs, clock::nanoseconds(interval));
     setup.add_worker("health", move |sink, stop| {
         let mut ticker = Ticker::new(interval);
+        ticker.due();
         while ticker.wait(stop, sink) {
             gauges.read(sink);
         }
