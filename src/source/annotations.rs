@@ -95,8 +95,12 @@ impl Drop for Pipe {
 
 /// `user` runs the command, if that is not the recorder's user.
 pub fn prepare(user: Option<u32>, setup: &mut Setup) {
+    // The command may send records before the worker's thread runs.
+    let program = Program { began: Time::now(), ..Program::default() };
     match setup.command.map(|command| Pipe::create(command, user)) {
-        Some(Ok(pipe)) => setup.add_worker("annotations", move |sink, stop| run(&pipe, sink, stop)),
+        Some(Ok(pipe)) => {
+            setup.add_worker("annotations", move |sink, stop| run(&pipe, program, sink, stop))
+        }
         // Few programs would miss it, so this is only noted in the trace.
         Some(Err(error)) => setup.sink.define(Definition::Notice(format!(
             "the program's own ranges and marks are not recorded: no pipe in /dev/shm: {error}"
@@ -105,9 +109,8 @@ pub fn prepare(user: Option<u32>, setup: &mut Setup) {
     }
 }
 
-fn run(pipe: &Pipe, sink: &mut Sink, stop: &Stop) -> Result<()> {
-    let (mut program, mut bytes) =
-        (Program { began: Time::now(), ..Program::default() }, Vec::new());
+fn run(pipe: &Pipe, mut program: Program, sink: &mut Sink, stop: &Stop) -> Result<()> {
+    let mut bytes = Vec::new();
     loop {
         let mut ready =
             [pipe.file.as_fd(), stop.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -257,7 +260,34 @@ impl Program {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::mutations;
+    use crate::source::Config;
+    use crate::symbols::Resolver;
+    use crate::testing::{mutations, spooled};
+
+    #[test]
+    fn a_range_that_ends_before_the_worker_runs_keeps_its_times() {
+        let (pid, mut start) = (std::process::id(), Time(0));
+        let events = spooled(|sink| {
+            let (config, resolver) = (Config::default(), Resolver::discarding());
+            let mut setup = Setup::new(&config, sink.sibling(), resolver, Some(Pid(pid)));
+            prepare(None, &mut setup);
+            start = Time::now();
+            let record = |time: u64, kind: Kind| {
+                let words = [pid, pid, kind as u32, 0].map(u32::to_ne_bytes);
+                [&time.to_ne_bytes()[..], words.as_flattened()].concat()
+            };
+            let range = [record(start.0, Kind::Begin), record(start.0 + 1000, Kind::End)];
+            fs::write(format!("/dev/shm/vesper-annotations-{pid}"), range.concat()).unwrap();
+            std::thread::sleep(Duration::from_millis(1));
+            let stop = Stop::new().unwrap();
+            stop.request();
+            (setup.workers.remove(0).run)(sink, &stop).unwrap();
+        });
+        assert!(
+            matches!(events[..], [(time, Event::Span { nanoseconds: 1000, .. })] if time == start),
+            "{events:?}"
+        );
+    }
 
     #[test]
     fn a_record_is_taken_whole_or_not_at_all() {

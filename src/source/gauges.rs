@@ -81,27 +81,20 @@ impl Gauges {
 mod tests {
     use super::*;
     use crate::schema::MetricName;
-    use crate::spool::{Events, Reader, Spool};
+    use crate::testing::spooled;
 
     #[test]
     fn a_total_starts_at_zero_and_keeps_what_it_gained_before_the_next_reading() {
-        let ((spool, mut sink), file) = (Spool::new(), tempfile::tempfile().unwrap());
-        let writer = spool.write_to(file.try_clone().unwrap()).unwrap();
         let mut counts = [100.0, 350.0, 20.0, 25.0].into_iter();
         let gauge = Gauge::new([MetricName::ThrottlingEvents], move || Some(vec![counts.next()?]));
-        let mut gauges = Gauges::new(TrackId::fresh(), vec![gauge], &mut sink);
-        (0..3).for_each(|_| gauges.read(&mut sink));
-        sink.close();
-        writer.join().unwrap().unwrap();
-
-        let mut written = Vec::new();
-        let visit = |events: &mut Events<'_>| {
-            while let Some((_, Event::Metric { values, .. })) = events.take() {
-                written.push(f64::from_bits(values[0]));
-            }
-            Ok(())
-        };
-        Reader::new(&file).unwrap().events(visit).unwrap();
-        assert_eq!(written, [0.0, 250.0, 250.0, 255.0]);
+        let events = spooled(|sink| {
+            let mut gauges = Gauges::new(TrackId::fresh(), vec![gauge], sink);
+            (0..3).for_each(|_| gauges.read(sink));
+        });
+        let written = events.iter().map(|(_, event)| match event {
+            Event::Metric { values, .. } => f64::from_bits(values[0]),
+            _ => panic!("{event:?} was not written"),
+        });
+        assert_eq!(Vec::from_iter(written), [0.0, 250.0, 250.0, 255.0]);
     }
 }

@@ -79,11 +79,11 @@ pub(super) fn prepare(
     let stacks = Stacks::new(setup.resolver.clone(), config.wants_stacks());
     let job_processes =
         members.filter(|_| config.scope != Scope::Command).map(JobProcesses::new).transpose()?;
+    let misses_kernel = samples.is_some() && !capture.attributes.with_kernel;
+    let system_time = misses_kernel.then(|| SystemTime::new(&config, command)).flatten();
     capture.enable()?;
     setup.add_worker(SOURCE, move |sink, stop| {
         let walker = Walker::new(stacks, &config);
-        let misses_kernel = samples.is_some() && !capture.attributes.with_kernel;
-        let system_time = misses_kernel.then(|| SystemTime::new(&config, command)).flatten();
         let mut interpreter = Interpreter::new(config, capture.coverage, samples, walker, tracers);
         interpreter.tasks.identity_reader = Some(identity_reader);
         interpreter.tasks.python = python;
