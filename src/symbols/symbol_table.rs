@@ -94,10 +94,12 @@ fn function<'a>(
         0 => section.address().saturating_add(section.size()),
         size => symbol.address().saturating_add(size),
     };
+    // The version after an `@` is not shown.
+    let shown_len = name.iter().position(|&byte| byte == b'@').unwrap_or(name.len());
     let rank = u32::from(!is_typed) << 19
         | underscores << 17
         | u32::from(symbol.is_local()) << 16
-        | name.len().min(0xffff) as u32;
+        | shown_len.min(0xffff) as u32;
     let name = image.element_offset(name.first()?)?;
     Some((Function { start: symbol.address(), end, name, rank }, symbol.size() > 0))
 }
@@ -120,6 +122,19 @@ mod tests {
 
     fn xz(input: &str) -> Vec<u8> {
         Command::new("sh").args(["-c", &format!("{input} | xz -0")]).output().unwrap().stdout
+    }
+
+    #[test]
+    fn the_shortest_public_name_is_shown_whatever_its_version() {
+        let source = r#"
+            __attribute__((symver("hypot@@LIBRARY_2.35"))) int __hypot(void) { return 1; }
+            int hypotf64(void) __attribute__((alias("__hypot")));"#;
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("a.c"), source).unwrap();
+        let built = Command::new("cc").args(["-c", "a.c"]).current_dir(&directory).status();
+        assert!(built.unwrap().success());
+        let image = std::fs::read(directory.path().join("a.o")).unwrap().into();
+        assert_eq!(SymbolTable::full(&image).unwrap().function(0), Some((0, "hypot".into())));
     }
 
     #[test]
