@@ -1,5 +1,7 @@
 // Launches graphs, kernels and copies, and is held up at a random instruction in each round, as on
 // a node with too few CPUs. A profiler then collects its records in the middle of a launch.
+//
+//   preempted [ROUNDS MICROSECONDS_HELD_UP]
 #include <cerrno>
 #include <csignal>
 #include <random>
@@ -9,17 +11,18 @@
 
 #include "values.cuh"
 
-constexpr int ROUNDS = 300, STEPS = 5;
+constexpr int STEPS = 5;
+
+// By default longer than the time between two of the agent's flushes.
+static timespec held_up{0, 60'000'000};
 
 __global__ void add(unsigned *values) { values[thread_index()] += 1; }
 
 __global__ void triple(unsigned *values) { values[thread_index()] *= 3; }
 
-// Longer than the time between two of the agent's flushes.
 static void hold_up(int) {
-    const timespec pause{0, 60'000'000};
     const int error = errno;
-    nanosleep(&pause, nullptr);
+    nanosleep(&held_up, nullptr);
     errno = error;
 }
 
@@ -44,7 +47,12 @@ static void copy(unsigned *to, const unsigned *from, cudaStream_t stream) {
     CHECK(cudaMemcpyAsync(to, from, COUNT * sizeof *to, cudaMemcpyDeviceToDevice, stream))
 }
 
-int main() {
+int main(int argc, char **argv) {
+    int rounds = 300;
+    if (argc == 3) {
+        rounds = atoi(argv[1]);
+        held_up.tv_nsec = 1000 * atol(argv[2]);
+    }
     handle_signals();
     unsigned *values = new_values(), *other = new_values();
     cudaStream_t stream = new_stream();
@@ -52,6 +60,7 @@ int main() {
     cudaGraphExec_t executable = nullptr;
     CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal))
     triple<<<BLOCKS, THREADS, 0, stream>>>(values);
+    CHECK(cudaMemsetAsync(other, 0, COUNT * sizeof *other, stream))
     copy(other, values, stream);
     CHECK(cudaStreamEndCapture(stream, &graph))
     CHECK(cudaGraphInstantiate(&executable, graph, 0))
@@ -64,7 +73,7 @@ int main() {
         }
     };
     std::minstd_rand random(getpid());
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < rounds; round++) {
         const auto start = now();
         submit();
         const auto microseconds = (now() - start) / 1000;
