@@ -261,8 +261,9 @@ impl Program {
 mod tests {
     use super::*;
     use crate::source::Config;
+    use crate::spool::spooled;
     use crate::symbols::Resolver;
-    use crate::testing::{mutations, spooled};
+    use crate::testing::mutations;
 
     #[test]
     fn a_range_that_ends_before_the_worker_runs_keeps_its_times() {

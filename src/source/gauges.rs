@@ -81,7 +81,7 @@ impl Gauges {
 mod tests {
     use super::*;
     use crate::schema::MetricName;
-    use crate::testing::spooled;
+    use crate::spool::spooled;
 
     #[test]
     fn a_total_starts_at_zero_and_keeps_what_it_gained_before_the_next_reading() {

@@ -35,6 +35,25 @@ pub const MAGIC: &[u8; 12] = b"VESPER SPOOL";
 const VERSION: u32 = 1;
 const FILE_HEADER_LEN: usize = MAGIC.len() + size_of::<u32>();
 
+/// The events that `write` puts into a spool.
+#[cfg(test)]
+pub fn spooled(
+    write: impl FnOnce(&mut Sink),
+) -> Vec<(crate::clock::Time, crate::event::Event<'static>)> {
+    let ((spool, mut sink), file) = (Spool::new(), tempfile::tempfile().unwrap());
+    let writer = spool.write_to(file.try_clone().unwrap()).unwrap();
+    write(&mut sink);
+    sink.close();
+    writer.join().unwrap().unwrap();
+    let mut all = Vec::new();
+    let visit = |events: &mut Events<'_>| {
+        all.extend(std::iter::from_fn(|| events.take()));
+        Ok(())
+    };
+    Reader::new(&file).unwrap().events(visit).unwrap();
+    all
+}
+
 /// A spool of two blocks that hold whatever they are given.
 #[cfg(any(test, feature = "harness"))]
 pub fn forge(definitions: &[u8], events: &[u8]) -> Vec<u8> {

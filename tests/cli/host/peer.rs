@@ -33,7 +33,7 @@ fn function_starts(sandbox: &Sandbox, path: &str) -> Vec<u64> {
 }
 
 /// The names of the function that a file or its debug file calls `name`. glibc's `memcpy` is also
-/// its `memmove`, and either tool may choose either.
+/// its `memmove`, and either tool may choose either. Only perf shows a version after the name.
 fn aliases(path: &str, name: &str) -> Option<Vec<String>> {
     let mut bytes = std::fs::read(path).ok()?;
     let id = object::File::parse(&*bytes).ok()?.build_id().ok()??;
@@ -44,7 +44,7 @@ fn aliases(path: &str, name: &str) -> Option<Vec<String>> {
     let symbols = || file.symbols().chain(file.dynamic_symbols());
     let address = symbols().find(|symbol| symbol.name() == Ok(name))?.address();
     let same = symbols().filter(|symbol| symbol.address() == address);
-    Some(same.filter_map(|symbol| Some(symbol.name().ok()?.into())).collect())
+    Some(same.filter_map(|symbol| Some(symbol.name().ok()?.split('@').next()?.into())).collect())
 }
 
 fn compare(command: &str, argument: &str) {
