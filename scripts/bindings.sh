@@ -65,7 +65,7 @@ generate cupti-sys/src/bindings/cupti.rs \
     cupti_pcsampling.h' \
     --dynamic-loading Cupti \
     --allowlist-function "cupti$(any GetVersion GetResultString DeviceGetChipName \
-        'Activity(Enable|Disable|FlushAll|GetNextRecord|GetNumDroppedRecords|SetAttribute)' \
+        'Activity(Enable|Disable|FlushAll|GetNextRecord|GetNumDroppedRecords|[GS]etAttribute)' \
         'ActivityRegister(Callbacks|TimestampCallback)' ActivityConfigureUnifiedMemoryCounter \
         Finalize \
         Subscribe Unsubscribe 'Enable(Domain|Callback)' GetCallbackName GetDeviceId GetCubinCrc \

@@ -1,13 +1,11 @@
 #!/usr/bin/env bash
-# Looks for faults of CUPTI itself, on a GPU machine with nvcc, and without Vesper.
+# Shows, without Vesper, whether a flush makes this machine's CUPTI crash a program. It needs nvcc.
 #
-#   scripts/flush-race.sh DIR [VARIANT...]
+#   scripts/flush-race.sh DIR
 #
-# Each run leaves its output in DIR. docs/testing.md describes the variants.
+# Each run leaves its output in DIR. It fails if a run fails whose threads share a buffer.
 set -euo pipefail
-results=$(realpath -m "${1:?usage: scripts/flush-race.sh DIR [VARIANT...]}")
-variants=("${@:2}")
-((${#variants[@]})) || variants=(agent protected kept shared exclusive periodic small-pool{,-kernels})
+results=$(realpath -m "${1:?usage: scripts/flush-race.sh DIR}")
 cd "$(dirname "$0")/../tests/corpus/loads"
 [[ -e /dev/nvidiactl ]] || { echo "error: this machine has no NVIDIA GPU" >&2 && exit 1; }
 
@@ -20,17 +18,14 @@ ldd "$built/client.so" | grep -F libcupti
 
 # Freed memory is overwritten, so that a later use of it shows.
 export GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165
-for variant in "${variants[@]}"; do
-    copies=4 rounds=1500 pause=4000
-    [[ $variant != small-pool* ]] || copies=1 rounds=60000 pause=0
-    for copy in $(seq $copies); do
-        (
-            log=$results/$variant-$copy.log status=0
-            VARIANT=$variant CUDA_INJECTION64_PATH=$built/client.so \
-                timeout 40 "$built/preempted" $rounds $pause >"$log" 2>&1 || status=$?
-            echo "$variant: exit status $status, $((rounds * 20)) launches:" \
-                "$(grep -E '^(kernels|buffers|fault)' "$log" | xargs -r || echo "the client counted nothing")"
-        ) &
-    done
-    wait
+runs=12 rounds=1500
+for buffers in per-thread shared; do
+    for run in $(seq $runs); do
+        BUFFERS=$buffers CUDA_INJECTION64_PATH=$built/client.so \
+            timeout 40 "$built/preempted" $rounds 1000 >"$results/$buffers-$run.log" 2>&1 &
+        ((run % 3)) || wait
+    done 2>/dev/null
+    whole=$(cat "$results/$buffers"-*.log | grep -cx "kernels=$((rounds * 20))" || true)
+    echo "$buffers buffers: $((runs - whole)) of $runs runs failed"
 done
+((whole == runs))

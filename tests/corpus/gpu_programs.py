@@ -67,6 +67,8 @@ PROGRAMS = [
         "$INPUT/program",
         needs="command -v nvcc",
         prepare=nvcc("preempted.cu"),
+        # Freed memory is overwritten, so that a later use of it shows.
+        environment={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"},
         launches={"add": 300 * 2 * 5, "triple": 300 * 2 * 5},
         gaps=AFTER_GRAPH,
     ),

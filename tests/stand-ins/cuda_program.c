@@ -181,14 +181,18 @@ static void profile(int shares) {
     failed ? abort() : (void)atexit(own_summary);
 }
 
-/* Whether timestamps go to pinned memory: as it is, and as CUPTI tells the program. */
-static void pinning(void) {
-    const int attribute = CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED;
+/* Whether timestamps go to pinned memory, and whether each thread has its own buffer: as it is,
+ * and as CUPTI tells the program. */
+static void attributes(void) {
+    const int pinned = CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED,
+              per_thread = CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER;
     const uint8_t *all = dlsym(dlopen(getenv("VESPER_CUPTI"), RTLD_NOW), "stand_in_attributes");
-    uint8_t before = all[attribute], told = 9;
-    size_t size = sizeof told;
-    CUPTI(ActivityGetAttribute)(attribute, &size, &told);
-    printf("%d %d\n", before, told);
+    printf("%d %d, ", all[pinned], all[per_thread]);
+    uint8_t told[2] = {9, 9};
+    size_t size = 1;
+    CUPTI(ActivityGetAttribute)(pinned, &size, &told[0]);
+    CUPTI(ActivityGetAttribute)(per_thread, &size, &told[1]);
+    printf("%d %d\n", told[0], told[1]);
 }
 
 /* Overwrites the agent's ring, as a stray pointer might. */
@@ -264,8 +268,8 @@ static void obey(const char *word) {
         create_context();
     } else if (strcmp(word, "profile") == 0 || strcmp(word, "share") == 0) {
         profile(word[0] == 's');
-    } else if (strcmp(word, "pinning") == 0) {
-        pinning();
+    } else if (strcmp(word, "attributes") == 0) {
+        attributes();
     } else if (strcmp(word, "scribble") == 0) {
         scribble();
     }

@@ -1,6 +1,9 @@
 /* Stands in for CUPTI's callbacks and activity buffers. STAND_IN_CUPTI_VERSION changes the version
  * that it tells. Like the real one, it serves one client unless all use the second interface, and
- * keeps a buffer for as long as a record in it has no end. */
+ * keeps a buffer for as long as a record in it has no end. It aborts where the real one can crash:
+ * if each thread has its own buffer and a background thread flushes, or if that attribute changes
+ * while it records. */
+#define _GNU_SOURCE
 #include <cupti_activity.h>
 #include <cupti_driver_cbid.h>
 #include <cupti_runtime_cbid.h>
@@ -9,11 +12,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "driver.h"
 
 /* Every record takes this much of a buffer. */
 enum { SLOT = 256, IDS = 1024, MOST_HELD = 64 };
+enum { PER_THREAD = CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER };
 
 typedef void (*Complete2)(uint8_t *buffer, size_t size, size_t used, void *info);
 
@@ -40,7 +45,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Client clients[2];
 static uint8_t is_shared;
 /* The last byte set for each attribute. They outlast cuptiFinalize. */
-uint8_t stand_in_attributes[32];
+uint8_t stand_in_attributes[32] = {[PER_THREAD] = 1};
 
 /* Like the real one, it holds no address in the driver until it is used. */
 static void *volatile driver_table;
@@ -125,7 +130,21 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
     return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size,
+                                      void *value) {
+    const int is_recording =
+        clients->buffer.bytes || memchr(clients->kinds, 1, sizeof clients->kinds);
+    if ((int)attribute == PER_THREAD && is_recording) {
+        abort();
+    }
+    stand_in_attributes[attribute] = *(uint8_t *)value;
+    return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+    if (stand_in_attributes[PER_THREAD] && gettid() != getpid()) {
+        abort();
+    }
     pthread_mutex_lock(&lock);
     for (Client *client = clients; client < clients + 2; client++) {
         if (flag || !client->buffer.is_unfinished) {
@@ -161,7 +180,6 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc c
 CUptiResult cuptiGetTimestamp(uint64_t *timestamp) DOES(*timestamp = clients->timestamp ? clients->timestamp() : 1)
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request, CUpti_BuffersCallbackCompleteFunc complete) DOES(clients->request = request, clients->complete = complete, DRIVER(stand_in_listener) = listen)
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) DOES(clients->kinds[kind] = 1)
-CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) DOES(stand_in_attributes[attribute] = *(uint8_t *)value)
 CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) DOES(*(uint8_t *)value = stand_in_attributes[attribute])
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) DOES(getenv("STAND_IN_PC_TAKEN") ? abort() : (void)(clients->kinds[kind] = 0))
 CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig *config, uint32_t count) DOES()

@@ -2115,6 +2115,14 @@ pub struct Cupti {
     >,
     pub cuptiActivityFlushAll:
         Result<unsafe extern "C" fn(flag: u32) -> CUptiResult, ::libloading::Error>,
+    pub cuptiActivityGetAttribute: Result<
+        unsafe extern "C" fn(
+            attr: CUpti_ActivityAttribute,
+            valueSize: *mut usize,
+            value: *mut ::std::os::raw::c_void,
+        ) -> CUptiResult,
+        ::libloading::Error,
+    >,
     pub cuptiActivitySetAttribute: Result<
         unsafe extern "C" fn(
             attr: CUpti_ActivityAttribute,
@@ -2321,6 +2329,8 @@ impl Cupti {
             unsafe { __library.get(b"cuptiActivityRegisterCallbacks\0") }.map(|sym| *sym);
         let cuptiActivityFlushAll =
             unsafe { __library.get(b"cuptiActivityFlushAll\0") }.map(|sym| *sym);
+        let cuptiActivityGetAttribute =
+            unsafe { __library.get(b"cuptiActivityGetAttribute\0") }.map(|sym| *sym);
         let cuptiActivitySetAttribute =
             unsafe { __library.get(b"cuptiActivitySetAttribute\0") }.map(|sym| *sym);
         let cuptiActivityConfigureUnifiedMemoryCounter =
@@ -2407,6 +2417,7 @@ impl Cupti {
             cuptiActivityGetNextRecord,
             cuptiActivityRegisterCallbacks,
             cuptiActivityFlushAll,
+            cuptiActivityGetAttribute,
             cuptiActivitySetAttribute,
             cuptiActivityConfigureUnifiedMemoryCounter,
             cuptiFinalize,
@@ -2569,6 +2580,18 @@ impl Cupti {
     pub unsafe fn cuptiActivityFlushAll(&self, flag: u32) -> CUptiResult {
         unsafe {
             (self.cuptiActivityFlushAll.as_ref().expect("Expected function, got error."))(flag)
+        }
+    }
+    pub unsafe fn cuptiActivityGetAttribute(
+        &self,
+        attr: CUpti_ActivityAttribute,
+        valueSize: *mut usize,
+        value: *mut ::std::os::raw::c_void,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiActivityGetAttribute.as_ref().expect("Expected function, got error."))(
+                attr, valueSize, value,
+            )
         }
     }
     pub unsafe fn cuptiActivitySetAttribute(

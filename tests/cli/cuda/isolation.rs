@@ -100,9 +100,9 @@ fn work_that_kernels_may_launch_is_said_to_be_missing() {
 }
 
 #[test]
-fn timestamps_are_in_pinned_memory_until_the_program_asks_cupti() {
-    let outcome = vesper(&Sandbox::new(), "cuda_program pinning pinning").run();
-    assert_eq!(outcome.expect(0, "Vesper detached").stdout, "1 0\n0 0\n");
+fn timestamps_are_pinned_and_threads_share_a_buffer_until_the_program_asks_cupti() {
+    let outcome = vesper(&Sandbox::new(), "cuda_program 1 nap attributes attributes").run();
+    assert_eq!(outcome.expect(0, "Vesper detached").stdout, "1 0, 0 1\n0 1, 0 1\n");
 }
 
 #[test]

@@ -51,19 +51,6 @@ impl Buffers {
     }
 }
 
-/// Makes the GPU write its timestamps to pinned host memory, or to device memory (the default).
-///
-/// From device memory CUPTI has to copy them for each buffer, and the program's launches wait for
-/// that. If memory cannot be pinned, as under confidential computing, the default stays.
-pub fn pin_timestamps(cupti: &Cupti, is_pinned: bool) {
-    let attribute = CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED;
-    let mut value = u8::from(is_pinned);
-    // SAFETY: the value is one byte, as the attribute's is.
-    let _ = unsafe {
-        call!(cupti, cuptiActivitySetAttribute(attribute, &mut 1, (&raw mut value).cast()))
-    };
-}
-
 pub unsafe extern "C" fn request_buffer(
     buffer: *mut *mut u8,
     len: *mut usize,
@@ -71,7 +58,8 @@ pub unsafe extern "C" fn request_buffer(
 ) {
     let records = super::current().map_or(MOST_RECORDS, |(_, activity)| {
         activity.buffers.held_by_cupti.fetch_add(1, Relaxed);
-        activity.buffers.records()
+        // Alongside the program the agent does not flush, and uses CUPTI as other clients do.
+        if activity.shared.get().is_some() { MOST_RECORDS } else { activity.buffers.records() }
     });
     let bytes = HEADROOM + records * RECORD_LEN;
     // SAFETY: CUPTI passes three places to fill in. Given null, it counts records as dropped.

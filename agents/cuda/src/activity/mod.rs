@@ -1,5 +1,6 @@
 //! Records kernels, copies and memsets with CUPTI, until the program starts to use CUPTI itself.
 
+mod attributes;
 mod buffers;
 mod callbacks;
 mod graphs;
@@ -23,6 +24,7 @@ use cupti_sys::cupti::*;
 use cupti_sys::driver::Driver;
 use cupti_sys::{Error, call, get};
 
+use self::attributes::Attributes;
 use self::buffers::Buffers;
 pub use self::hooks::deactivate as deactivate_hooks;
 use self::multi_subscriber::MultiSubscriber;
@@ -66,6 +68,7 @@ struct State {
     /// Whether the agent is CUPTI's only client.
     is_own: bool,
     subscriber: Option<Subscriber>,
+    attributes: Attributes,
     is_recording: bool,
     is_over: bool,
     flushed: Instant,
@@ -114,6 +117,7 @@ impl Activity {
         let state = State {
             is_own: false,
             subscriber: None,
+            attributes: Attributes::default(),
             is_recording: false,
             is_over: false,
             flushed: Instant::now(),
@@ -168,7 +172,7 @@ impl Activity {
     fn attach(&self, state: &mut State) -> Result<(), Error> {
         let cupti = self.cupti;
         self.select_callbacks(*state.subscriber.insert(callbacks::subscribe(cupti)?))?;
-        buffers::pin_timestamps(cupti, true);
+        state.attributes.change(cupti)?;
         // SAFETY: the callbacks stay valid for the life of the process.
         unsafe {
             call!(cupti, cuptiActivityRegisterTimestampCallback(Some(timestamp)))?;
@@ -242,8 +246,11 @@ impl Activity {
         }
         if state.flushed.elapsed() >= FLUSH_INTERVAL {
             state.flushed = Instant::now();
-            self.flush(0).ok();
-            self.buffers.adapt();
+            // Alongside the program, CUPTI may keep a buffer for each thread, and a flush is unsafe.
+            if self.shared.get().is_none() {
+                self.flush(0).ok();
+                self.buffers.adapt();
+            }
             self.report_missing_peer_copies();
             if let Some(Err(error)) = state.windows.as_mut().map(|it| self.keep_budget(it)) {
                 self.connection.outbox.fail(&error);
@@ -279,14 +286,18 @@ impl Activity {
         if self.first_allocation.is_completed() {
             self.disable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
         }
+        if self.shared.get().is_some() {
+            // If the recorder has ended first, the program may still be launching. At the program's
+            // exit, a forced flush would hand it its own unfinished records.
+            if !self.connection.outbox.is_closed() {
+                self.flush(0).ok();
+                self.connection.outbox.sender().lose(self.buffers.are_any_lent().into());
+            }
+            return;
+        }
         let start = Instant::now();
         while self.flush(0).is_ok() && self.buffers.are_any_lent() && start.elapsed() < timeout {
             std::thread::sleep(Duration::from_millis(1));
-        }
-        if self.shared.get().is_some() {
-            // A forced flush would hand the program its own unfinished records.
-            self.connection.outbox.sender().lose(self.buffers.are_any_lent().into());
-            return;
         }
         self.buffers.stop_freeing();
         if let Err(error) = self.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) {
@@ -316,7 +327,7 @@ impl Activity {
         let was_recording = state.is_recording;
         self.end_recording(&mut state, FINAL_FLUSH_TIMEOUT);
         *lock(&self.selection) = None;
-        buffers::pin_timestamps(self.cupti, false);
+        state.attributes.restore(self.cupti);
         IS_DETACHED.store(true, Ordering::Relaxed);
         let end = |subscriber| match self.can_finalize() && !self.has_pc_sampling_failed() {
             true => callbacks::finalize(self.cupti, driver, subscriber),
