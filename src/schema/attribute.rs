@@ -44,7 +44,7 @@ table! {
         Pageable "cuda::pageable" "1: one end of the copy is host memory that is not pinned" ONE;
         Correlation "cuda::correlation" "The same on a call and on the work that it caused, within a process" NONE;
         LaunchStack "cuda::launch_stack" "The stack of the thread that asked for it" NONE;
-        Unfinished "cuda::unfinished" "1: the range was still open when its process or the recording ended" ONE;
+        Unfinished "cuda::unfinished" "1: the range, or the time that was not watched, was still open when its process or the recording ended" ONE;
         LaunchOnly "cuda::launch_only" "1: this is when the host asked for it, and its duration is unknown" ONE;
         Wait "cuda::wait" "1: the call waits for the GPU" ONE;
         Memory "cuda::memory" "Where the call allocated or freed memory: a GPU's name, `managed` or `pinned`" NONE;

@@ -125,17 +125,21 @@ static void nccl(void) {
     nvtxDomainRangePop(domain);
 }
 
-/* For four seconds, launches a kernel of 4 us every 20 us. Prints how many. */
-static void steady(void) {
+/* Launches a kernel of 4 us every 20 us. Prints how many. */
+static void launch_steadily(uint64_t launches) {
     const uint64_t start = now();
     uint64_t count = 0;
-    for (; count < 200000; count++) {
+    for (; count < launches; count++) {
         while (now() < start + count * 20000) {
         }
         launch("steady", 7, start + count * 20000, 4000);
     }
     printf("%lu\n", count);
 }
+
+static void steady(void) { launch_steadily(200000); }
+
+static void brief(void) { launch_steadily(100000); }
 
 static void instantiate(void) { CALL(cuGraphInstantiateWithFlags, 0); }
 
@@ -158,8 +162,8 @@ int main(int argc, char **argv) {
         const char *word;
         void (*action)(void);
     } WORDS[] = {WORD(memory), WORD(wait_long), WORD(wait_short), WORD(step),
-                 WORD(nccl),   WORD(steady),    WORD(graph),      WORD(kernel),
-                 WORD(start),  WORD(stop),      WORD(instantiate)};
+                 WORD(nccl),   WORD(steady),    WORD(brief),      WORD(graph),
+                 WORD(kernel), WORD(start),     WORD(stop),       WORD(instantiate)};
     cuInit(0);
     for (int index = 1; index < argc; index++) {
         for (size_t known = 0; known < sizeof WORDS / sizeof *WORDS; known++) {

@@ -7,8 +7,8 @@ use cuda_protocol::SHORTEST_WATCH;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::intervals::Interval;
-use crate::schema::TrackKind;
 use crate::schema::names::NOT_WATCHED;
+use crate::schema::{AttributeName, TrackKind};
 use crate::trace::read::{Event, Selection};
 
 pub struct Unwatched {
@@ -22,17 +22,22 @@ pub struct Unwatched {
 /// By location group.
 pub fn read(selection: &Selection<'_>) -> Result<FxHashMap<u32, Unwatched>> {
     let (mut all, window) = (FxHashMap::default(), selection.window());
+    let unfinished = selection.trace.attribute(AttributeName::Unfinished);
     for (index, location) in selection.iter().filter(|(_, l)| l.kind == TrackKind::NotRecorded) {
-        let mut gaps = Vec::new();
+        let (mut gaps, mut end) = (Vec::new(), window.end);
         selection.read(index, |_, event| {
             if let Event::Leave(span) = event
                 && selection.trace.region(span.region).name == NOT_WATCHED
             {
                 gaps.push((span.start, span.end));
+                // The process has ended, so no window follows.
+                if span.attributes.get(unfinished).is_some() {
+                    end = span.end;
+                }
             }
             Ok(())
         })?;
-        all.extend(Unwatched::new(gaps, (window.start, window.end)).map(|it| (location.group, it)));
+        all.extend(Unwatched::new(gaps, (window.start, end)).map(|it| (location.group, it)));
     }
     Ok(all)
 }

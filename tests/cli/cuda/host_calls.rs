@@ -145,6 +145,17 @@ fn a_budget_marks_what_was_not_watched_and_scales_the_totals() {
 }
 
 #[test]
+fn the_time_after_a_process_has_ended_is_no_sample_of_its_work() {
+    let sandbox = Sandbox::new();
+    // It ends after two seconds, which is within its first pause.
+    let words = "--cuda-counters off --overhead 1% sh -c 'host_program brief; sleep 1'";
+    vesper(&sandbox, words).succeed();
+    let kernel = &sandbox.report("")["kernels"][0];
+    assert!(number(&kernel["ns"]) < 2e8, "{kernel}");
+    assert_near(number(&kernel["estimated_ns"]), 4e8, 8e7);
+}
+
+#[test]
 fn from_its_first_graph_on_a_process_is_watched_whatever_the_budget() {
     let sandbox = Sandbox::new();
     let words = "--cuda-counters off --overhead 1% host_program steady instantiate steady";

@@ -37,7 +37,8 @@ fn a_budget_leaves_time_unwatched_and_scales_the_totals() {
     let gpu = gpu();
     skip_unless!(gpu.is_some(), "a GPU");
     let (outcome, report) = record(&Sandbox::new(), "--cuda --overhead 2%", "6");
-    assert_estimates(&outcome, &report, 0.2);
+    // There may be only one window, and up to 30% of it may fall before the first launch.
+    assert_estimates(&outcome, &report, 0.3);
     assert!(number(&report["gpus"][0]["unknown_ns"]) > 2e9, "{}", report["gpus"]);
     outcome.expect(0, "of the program's time").expect(0, "GPU0 an estimated");
 }

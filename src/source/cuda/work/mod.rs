@@ -204,7 +204,9 @@ impl Program {
                 self.end_range(shared, sink, id, time, details)
             }
             Message::Profiler { time, is_on } => self.switch_profiler(shared, sink, time, is_on),
-            Message::Watching { time, is_on: true } => self.end_unwatched(shared, sink, time),
+            Message::Watching { time, is_on: true } => {
+                self.end_unwatched(shared, sink, time, false)
+            }
             Message::Watching { time, is_on: false } => {
                 _ = self.unwatched_since.get_or_insert(time)
             }
@@ -233,7 +235,7 @@ impl Program {
         if self.is_detached || !is_whole {
             self.gap(shared, sink, now);
         }
-        self.end_unwatched(shared, sink, now);
+        self.end_unwatched(shared, sink, now, true);
         self.end_ranges(shared, sink, now);
         self.switch_profiler(shared, sink, now, false);
         shared.cost.total += self.cost.0 as f64;
@@ -247,10 +249,17 @@ impl Program {
     }
 
     /// Marks the time that was not watched, on each GPU that it has used.
-    fn end_unwatched(&mut self, shared: &mut SharedState, sink: &mut Sink, end: u64) {
+    fn end_unwatched(
+        &mut self,
+        shared: &mut SharedState,
+        sink: &mut Sink,
+        end: u64,
+        is_last: bool,
+    ) {
         let Some(start) = self.unwatched_since.take() else { return };
         let activity = shared.activity(names::NOT_WATCHED, ActivityKind::Remark, sink);
         for device in BTreeSet::from_iter(self.tracks.keys().map(|key| key.0)) {
+            shared.flag(AttributeName::Unfinished, is_last);
             self.span(shared, sink, TrackKey::Gaps, interval_on(device, start, end), activity);
         }
     }
