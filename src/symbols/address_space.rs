@@ -49,6 +49,11 @@ impl Mapping {
         if let Backing::File(mapped) = &*self.backing { Some(&mapped.path) } else { None }
     }
 
+    pub(super) fn is_libc(&self) -> bool {
+        let name = self.path().and_then(Path::file_name).unwrap_or_default().as_encoded_bytes();
+        ["libc.so", "libc-2.", "ld-musl-"].iter().any(|start| name.starts_with(start.as_bytes()))
+    }
+
     pub(super) fn address_of(&self, file_offset: u64) -> u64 {
         file_offset.wrapping_sub(self.offset).wrapping_add(self.start)
     }

@@ -25,6 +25,8 @@ struct Thread {
     samples: u32,
     /// Where the copy of its last sample ended, if before the stack did.
     last_end: Option<Activation>,
+    /// How many samples before that one ended there too, in a row.
+    repeats: u32,
 }
 
 #[derive(Default)]
@@ -47,7 +49,7 @@ impl Inference {
     #[inline]
     pub fn add_whole(&mut self, tid: Tid, path: &[Frame]) {
         if let Some(thread) = self.threads.get_mut(&tid) {
-            *thread = Thread { samples: thread.samples.saturating_add(1), last_end: None };
+            *thread = Thread { samples: thread.samples.saturating_add(1), ..Thread::default() };
             self.learn_callees(path);
             self.learn(tid, path);
         }
@@ -56,12 +58,13 @@ impl Inference {
     /// Appends the callers of the frames in `measured`, and tells whether it found all of them.
     ///
     /// `live` is the last of those frames and its callers, as the process's memory shows them now.
-    /// It is `None` if they do not lead to the thread's first frame.
+    /// It is `None` if they do not lead to the thread's first frame. `is_from_libc` says whether
+    /// the first of those callers is in the C library.
     pub fn complete(
         &mut self,
         (tid, memory): (Tid, &dyn LiveMemory),
         measured: &[Frame],
-        live: Option<&[Frame]>,
+        (live, is_from_libc): (Option<&[Frame]>, bool),
         frames: &mut Vec<FrameId>,
     ) -> bool {
         let Some(end) = measured.last().map(|frame| frame.activation) else { return false };
@@ -70,8 +73,12 @@ impl Inference {
         }
         let thread = self.threads.entry(tid).or_default();
         thread.samples = thread.samples.saturating_add(1);
-        let is_lasting = thread.last_end.replace(end) == Some(end);
-        let is_warm = thread.samples > WARM_UP_SAMPLES;
+        let is_repeated = thread.last_end.replace(end) == Some(end);
+        thread.repeats = if is_repeated { thread.repeats.saturating_add(1) } else { 0 };
+        // The C library calls the vDSO by pointer. Threads often lose their CPU in there, so a read
+        // finds them in that call, which few samples show.
+        let is_lasting = thread.repeats > u32::from(is_from_libc);
+        let is_warm = thread.samples > WARM_UP_SAMPLES && !is_from_libc;
         if let Some(live @ [callee, caller, ..]) = live {
             // If the stack now holds an unrelated call, samples have probably shown where it leads.
             let leads_elsewhere =
@@ -170,7 +177,8 @@ mod tests {
 
     fn callers(inference: &mut Inference, tid: u32, measured: &[Frame]) -> Option<Vec<u32>> {
         let mut frames = Vec::new();
-        let is_complete = inference.complete((Tid(tid), &Vec::new()), measured, None, &mut frames);
+        let is_complete =
+            inference.complete((Tid(tid), &Vec::new()), measured, (None, false), &mut frames);
         is_complete.then(|| frames.iter().map(|frame| frame.0).collect())
     }
 
@@ -202,9 +210,31 @@ mod tests {
                 inference.learn_callees(&other);
             }
             let joins = [(); 2].map(|()| {
-                inference.complete((Tid(1), &code), &live[..1], Some(&live), &mut Vec::new())
+                inference.complete(
+                    (Tid(1), &code),
+                    &live[..1],
+                    (Some(&live), false),
+                    &mut Vec::new(),
+                )
             });
             assert_eq!(joins, [false, !leads_elsewhere]);
+        }
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn the_c_librarys_call_by_pointer_is_trusted_only_for_a_lasting_frame() {
+        let code = vec![0xff, 0xd0];
+        let live = path([(2, 10), (1, 20)]).map(|frame| Frame { address: 1, ..frame });
+        for is_from_libc in [false, true] {
+            let mut inference = Inference::default();
+            for _ in 0..WARM_UP_SAMPLES {
+                callers(&mut inference, 1, &path([(9, 90)]));
+            }
+            let found = (Some(&live[..]), is_from_libc);
+            let joins = [(); 3]
+                .map(|()| inference.complete((Tid(1), &code), &live[..1], found, &mut Vec::new()));
+            assert_eq!(joins, [!is_from_libc, !is_from_libc, true]);
         }
     }
 }

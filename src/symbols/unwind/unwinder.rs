@@ -143,7 +143,9 @@ impl Unwinder {
         let is_whole = self.follow_live(stacks, origin, cursor, copy);
         let ((measured, live), len) = (self.path.split_at(measured), frames.len());
         frames.push(stacks.marker(names::INFERRED_CALLERS));
-        let (thread, live) = ((origin.tid, origin.memory), is_whole.then_some(live));
+        let caller = live.get(1).and_then(|frame| origin.program.space.find(frame.address));
+        let live = (is_whole.then_some(live), caller.is_some_and(|mapping| mapping.is_libc()));
+        let thread = (origin.tid, origin.memory);
         if self.inference.as_mut().is_some_and(|it| it.complete(thread, measured, live, frames)) {
             return Ok(Callers::Inferred);
         }
