@@ -240,13 +240,16 @@ impl Runtimes {
         Some(frames.find(|(_, frame)| self.regions[frame.region as usize].1 >= Code::Native)?.0)
     }
 
+    pub fn is_python(&self, region: u32) -> bool {
+        self.regions[region as usize].1 == Code::Python
+    }
+
     /// The frame that the program's author would look at: the innermost Python function, or else
     /// the innermost function outside the kernel, the C library and the runtimes.
     pub fn program_frame(&self, stacks: &Stacks<'_>, stack: u32) -> Option<u32> {
         let is_python = |region: u32| {
             let name = &stacks.trace.region(region).name;
-            self.regions[region as usize].1 == Code::Python
-                && !COMPREHENSIONS.iter().any(|end| name.ends_with(end))
+            self.is_python(region) && !COMPREHENSIONS.iter().any(|end| name.ends_with(end))
         };
         let is_own = |region: u32| {
             matches!(self.regions[region as usize], (Runtime::Compute, Code::Native | Code::Python))

@@ -8,7 +8,8 @@ use crate::analysis::model::{Evidence, Finding};
 use crate::analysis::runtimes::Runtime;
 use crate::analysis::thread::Spent;
 
-/// Who ran while the GPU was idle. The first that ran for half of that time is the cause.
+/// Who ran while the GPU was idle. The first that ran for half of that time is the cause, or else
+/// the greatest within the GPU's own processes, if those together ran for half.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause {
     /// A process that uses the GPU.
@@ -16,6 +17,8 @@ enum Cause {
     Mpi,
     /// A process that it has started.
     Worker,
+    /// A process that uses the GPU, within CUDA's libraries.
+    Cuda,
 }
 
 pub fn find(run: &Run<'_>) -> Option<Finding> {
@@ -47,13 +50,20 @@ pub fn find(run: &Run<'_>) -> Option<Finding> {
             format!("it waits for worker processes{}", evidence.clause(" that run")),
             "Make the workers' code faster, or start more of them (num_workers of a DataLoader).",
         ),
+        Some(Cause::Cuda) => (
+            format!("{who} is in CUDA{}", evidence.clause(", called from")),
+            "Another program may have the GPU in that time: `nvidia-smi` shows that. If none has, \
+             record with --cuda-api to see which calls are slow.",
+        ),
         None => (
             "its process was mostly not seen running".into(),
             "Record with --off-cpu to see what the process waits for.",
         ),
     };
     let share = percent(cost / run.recorded(gpu.in_use));
-    let text = format!("{} is idle for {share} of its time in use, while {reason}.", gpu.name);
+    let state =
+        if cause == Some(Cause::Cuda) { "runs none of this program's work" } else { "is idle" };
+    let text = format!("{} {state} for {share} of its time in use, while {reason}.", gpu.name);
     Some(finding("gpu-starved", cost, text, remedy, evidence))
 }
 
@@ -65,6 +75,7 @@ fn cause(run: &Run<'_>, gpu: &GpuUse, idle: f64) -> Option<(Cause, Option<u32>)>
         let cause = match (is_user, runtime) {
             (true, Runtime::Compute) => Cause::Host,
             (true, Runtime::Mpi) => Cause::Mpi,
+            (true, Runtime::Cuda) => Cause::Cuda,
             (false, Runtime::Compute) => Cause::Worker,
             _ => continue,
         };
@@ -72,12 +83,16 @@ fn cause(run: &Run<'_>, gpu: &GpuUse, idle: f64) -> Option<(Cause, Option<u32>)>
         let region = frame.map(|frame| run.stacks.frames[frame as usize].region);
         causes.entry(cause).or_default().entry(region).or_default().add(stack, ns);
     }
-    let (cause, functions) = causes.into_iter().find(|(cause, functions)| {
+    let times = causes.iter().map(|(&cause, functions)| {
         // Time in the kernel with no known caller may as well be that of waiting.
-        let known =
-            functions.iter().filter(|(region, _)| region.is_some() || *cause != Cause::Host);
-        known.map(|(_, spent)| spent.ns).sum::<f64>() >= 0.5 * idle
-    })?;
+        let known = functions.iter().filter(|(region, _)| region.is_some() || cause != Cause::Host);
+        (cause, known.map(|(_, spent)| spent.ns).sum::<f64>())
+    });
+    let own = times.clone().filter(|time| time.0 != Cause::Worker);
+    let has_run = own.clone().map(|time| time.1).sum::<f64>() >= 0.5 * idle;
+    let first = times.clone().find(|time| time.1 >= 0.5 * idle);
+    let (cause, _) = first.or_else(|| greatest(own).filter(|_| has_run))?;
+    let functions = causes.remove(&cause)?;
     let named = functions.into_iter().filter(|(region, _)| region.is_some());
     Some((cause, greatest(named.map(|(_, spent)| (spent.stack, spent.ns))).map(|found| found.0)))
 }

@@ -29,8 +29,10 @@ pub fn find(run: &Run<'_>) -> Option<Finding> {
     let time = if run.stacks.trace.excludes_kernel() { unsampled(run) } else { sampled(run) };
     let time = time.filter(|time| time.share >= LEAST_SHARE && run.matters(time.ns))?;
     let evidence = run.place_in(time.worst, time.stack);
-    // Without a caller, that may as well be a GPU's driver, which takes long to start.
-    (run.gpus.is_empty() || evidence.function.is_some()).then_some(())?;
+    // Without native callers, that may as well be a GPU's driver, which takes long to start.
+    let caller = time.stack.and_then(|stack| run.stacks.code(stack).nth(1));
+    let has_callers = caller.is_some_and(|(_, frame)| !run.runtimes.is_python(frame.region));
+    (run.gpus.is_empty() || (has_callers && evidence.function.is_some())).then_some(())?;
     let start =
         format!("The Linux kernel takes {} of the working threads' time", percent(time.share));
     let usage = run.processes.iter().find(|p| p.has(time.worst)).map(|p| &p.usage);

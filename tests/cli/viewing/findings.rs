@@ -142,6 +142,7 @@ fn system_time_is_found_with_and_without_samples_of_the_kernel() {
     assert_found("system_time", "system-time", 400, json!({"function": "grow"}));
     assert_found("unsampled_kernel", "system-time", 400, json!({"function": null}));
     assert_found("driver_start", "system-time", 400, json!({"function": "grow"}));
+    assert_found("driver_start_in_python", "system-time", 400, json!({"function": "py::empty"}));
 }
 
 #[test]
@@ -174,6 +175,15 @@ fn idle_time_is_not_blamed_on_the_program_for_the_agent_or_for_untimed_copies() 
 fn a_gpu_is_starved_by_gaps_that_recur_and_not_by_its_start() {
     let evidence = json!({"function": "mesh", "thread": "app (10)"});
     assert_found("starved_by_host", "gpu-starved", 570, evidence);
+}
+
+#[test]
+fn a_process_that_runs_in_a_gpus_gaps_is_not_said_to_wait() {
+    let report = assert_found("starved_in_cuda", "gpu-starved", 570, json!({"function": "solve"}));
+    let [text, remedy] = ["text", "remedy"].map(|key| report["findings"][0][key].as_str().unwrap());
+    assert_has(text, &["none of this program's work", "is in CUDA, called from solve."]);
+    assert_has(remedy, &["Another program may have the GPU"]);
+    assert_found("starved_by_several", "gpu-starved", 570, json!({"function": "mesh"}));
 }
 
 #[test]

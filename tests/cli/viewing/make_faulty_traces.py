@@ -14,6 +14,7 @@ from otf2.enums import Type
 
 BINARIES |= dict.fromkeys(["pthread_mutex_lock", "fsync", "mmap"], "/lib/libc.so.6")
 BINARIES |= dict.fromkeys(["__schedule", "_raw_spin_unlock_irq", "clear_page"], "[kernel]")
+BINARIES["spin_in_driver"] = "/usr/lib/libcuda.so.1"
 BINARIES["serialize"] = "/tmp/vesper-1/libvesper-agent.so"
 WORK, MPI, BARRIER = ["main", "work"], ["main", "progress"], ["main", "team_wait"]
 
@@ -268,6 +269,19 @@ def starved_by_host(b, faulty):
         kernels(b, stream, 20, 20, 20, start=600)
 
 
+def starved_in_cuda(b, faulty):
+    """570. The process waits for kernels that cannot start, since another program has the GPU."""
+    _, _, stream = gpu(b, [(1000, ["main", "solve", "spin_in_driver"])])
+    kernels(b, stream, 20 if faulty else 49.9, 50, 20)
+
+
+def starved_by_several(b, faulty):
+    """570. Of each gap, 40% is in the program's code, and 30% in CUDA."""
+    step = [(29, ["main", "spin_in_driver"]), (12, ["main", "mesh"]), (9, ["__schedule"])]
+    _, _, stream = gpu(b, step * 20)
+    kernels(b, stream, 20 if faulty else 49.9, 50, 20)
+
+
 def read_out_by_agent(b, faulty):
     """Only the agent runs between the kernels. In the faulty run, a copy there was not timed."""
     _, _, stream = gpu(b, [(100, ["serialize"])])
@@ -279,6 +293,12 @@ def read_out_by_agent(b, faulty):
 def driver_start(b, faulty):
     """400. In the mended run that time has no caller, and may be the driver's."""
     stack = ["main", "grow", "mmap", "clear_page"] if faulty else ["clear_page"]
+    kernels(b, gpu(b, [(400, stack), (600, WORK)])[2], 100, 100, 6, start=400)
+
+
+def driver_start_in_python(b, faulty):
+    """400. The mended run is without -g, so it has Python's frames but no native callers."""
+    stack = ["py::empty", *(["mmap"] if faulty else []), "clear_page"]
     kernels(b, gpu(b, [(400, stack), (600, WORK)])[2], 100, 100, 6, start=400)
 
 
