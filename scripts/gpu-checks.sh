@@ -61,11 +61,13 @@ wheel() {
     install -d -o nobody "$kit/home"
     as_nobody python3 -m pip install -q --no-index --no-deps --target site "$kit"/*.whl
     for option in --cuda --cuda-sm; do
-        as_nobody site/bin/vesper -g "$option" --force -o trace -- python3 "$kit/frameworks.py" starved
+        as_nobody site/bin/vesper -g "$option" --force -o trace -- python3 "$kit/frameworks.py" starved 2>&1 |
+            tee "$kit/summary"
         as_nobody site/bin/vesper report trace
         as_nobody site/bin/vesper report trace --json >"$kit/report.json"
         python3 -c 'import json, sys; assert json.load(sys.stdin)["kernels"]' <"$kit/report.json"
         [[ $option == --cuda ]] || continue
+        grep -q '^  finding .*__getitem__' "$kit/summary"
         python3 -c 'import json, sys; assert "__getitem__" in json.load(sys.stdin)["findings"][0]["text"]' \
             <"$kit/report.json"
         as_nobody site/bin/vesper report trace --html starved.html

@@ -13,6 +13,7 @@ mod job_part;
 mod local_spool;
 mod moved_spool;
 mod output_dir;
+mod overview;
 mod pauses;
 mod process;
 mod query;

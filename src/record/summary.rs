@@ -4,23 +4,17 @@ use std::path::Path;
 
 use indicatif::{HumanBytes, HumanCount};
 
-use crate::analysis;
+use super::overview::{self, Overview};
 use crate::analysis::model::{Finding, Gpu, Kernel};
 use crate::event::ActivityKind;
 use crate::message::{counted, printable, quoted};
 use crate::trace::Totals;
-use crate::trace::read::{Filter, Selection, Trace};
 
 /// Other readers hold a descriptor for each location, and the usual limit is 1024.
 const MANY_LOCATIONS: usize = 1000;
 const NAME_WIDTH: usize = 72;
 /// How many functions each source gets, where several were sampled.
 const HOTTEST_OF_SEVERAL: usize = 3;
-/// A trace is searched for findings only if that takes no noticeable time.
-const ANALYSED_BYTES: u64 = 4 << 20;
-const ANALYSED_LOCATIONS: usize = 100;
-/// Of more kernels and copies than this, only the first are added up.
-const ANALYSED_GPU_SPANS: u64 = 1_000_000;
 const LONGEST_KERNELS: usize = 3;
 const PARALLEL: [ActivityKind; 4] =
     [ActivityKind::MpiCall, ActivityKind::OpenMp, ActivityKind::KokkosRange, ActivityKind::Range];
@@ -61,10 +55,12 @@ pub fn text(totals: &Totals, directory: &Path) -> String {
     for (label, text) in &totals.remarks {
         row(label, vec![printable(text)]);
     }
-    let overview = analyse(totals, directory).unwrap_or_default();
+    let overview = Overview::read(totals, directory).unwrap_or_default();
     if let Some(Finding { id, text, cost_ns, .. }) = &overview.finding {
         let cost = cost_ns.map_or(String::new(), |ns| format!(", about {:.2} s", ns as f64 / 1e9));
         row("finding", vec![format!("{} [{id}{cost}]", printable(text))]);
+    } else if !overview::is_searched(totals) {
+        row("findings", vec!["not searched for in a trace this large; the report has them".into()]);
     }
     row("GPU busy", overview.busy());
     for (rank, kernel) in overview.longest_kernels().enumerate() {
@@ -88,35 +84,6 @@ pub fn text(totals: &Totals, directory: &Path) -> String {
     }
     row("next", vec![format!("vesper report {}", quoted(directory))]);
     lines.join("\n")
-}
-
-#[derive(Default)]
-struct Overview {
-    finding: Option<Finding>,
-    gpus: Vec<Gpu>,
-    kernels: Vec<Kernel>,
-    /// Where the GPUs' figures end, if before the trace does.
-    until: Option<u64>,
-}
-
-/// If the trace cannot be read, `vesper report` says why.
-fn analyse(totals: &Totals, directory: &Path) -> Option<Overview> {
-    let is_small = totals.bytes <= ANALYSED_BYTES && totals.locations <= ANALYSED_LOCATIONS;
-    let on_gpus =
-        [ActivityKind::Kernel, ActivityKind::Graph, ActivityKind::Copy, ActivityKind::Memset];
-    let spans: u64 = on_gpus.iter().filter_map(|kind| totals.spans.get(kind)).sum();
-    let trace = (is_small || spans > 0).then(|| Trace::open(directory).ok())??;
-    let part = ANALYSED_GPU_SPANS as f64 / spans as f64;
-    let until = (part < 1.0).then_some((totals.nanoseconds as f64 * part) as u64);
-    let until = until.and_then(|length| Some(analysis::gpu::first_work(&trace).ok()?? + length));
-    let selection = Selection::new(&trace, &Filter { to: until, ..Filter::default() }).ok()?;
-    if is_small {
-        let report = analysis::summarize(&selection, 0).ok()?;
-        let finding = report.findings.into_iter().next();
-        return Some(Overview { finding, gpus: report.gpus, kernels: report.kernels, until });
-    }
-    let (gpus, kernels) = analysis::gpu::overview(&selection).ok()?;
-    Some(Overview { finding: None, gpus, kernels, until })
 }
 
 impl Overview {

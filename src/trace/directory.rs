@@ -86,6 +86,7 @@ pub(super) fn replace_archive(
     let staging = directory.join(STAGING);
     fs::create_dir(&staging)?;
     let written = write(&staging).and_then(|mut totals| {
+        totals.definition_bytes = fs::metadata(staging.join(DEFINITIONS))?.len();
         totals.bytes = publish(directory)?;
         Ok(totals)
     });

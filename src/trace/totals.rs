@@ -21,6 +21,8 @@ pub struct Totals {
     pub remarks: Vec<(String, String)>,
     pub locations: usize,
     pub bytes: u64,
+    /// The part of `bytes` that is global definitions.
+    pub definition_bytes: u64,
     /// One for each sampler that gave samples, since their samples stand for different costs.
     pub hottest: Vec<HotFunctions>,
 }

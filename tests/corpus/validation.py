@@ -42,6 +42,14 @@ def read_with_otf2(shell: Shell, directory: Path, limit: float) -> list[str]:
     return [*spared, f"{events:.1f} MB of events are too many for Python's reader"]
 
 
+def check_summary(summary: str, report: Json) -> None:
+    """The closing summary must have the report's first finding, or say that it has not looked."""
+    shown = re.findall(r"^  finding  .* \[([a-z-]+)[],]", summary, re.MULTILINE)[-1:]
+    first = [finding["id"] for finding in report["findings"][:1]]
+    if shown != first and "not searched for" not in summary:
+        raise Failed(f"the summary has the finding {shown}, and the report {first}")
+
+
 def check_report(shell: Shell, directory: Path, program: Program, mode: Mode) -> list[str]:
     """Returns what the trace holds, in a few words."""
     report: Json = json.loads(
@@ -63,6 +71,7 @@ def check_report(shell: Shell, directory: Path, program: Program, mode: Mode) ->
     if unexcused or not (lost["complete"] or lost["reasons"]):
         raise Failed(f"the trace is incomplete: {'; '.join(unexcused)}")
 
+    check_summary(read(directory / "stderr"), report)
     samples = {profile["class"]: profile["samples"] for profile in report["profiles"]}
     facts = [f"{count:,} {device} samples" for device, count in samples.items()]
     facts += [f"{lost['records']} records lost"] if lost["records"] else []

@@ -14,12 +14,14 @@ struct Spool {
     /// Definitions, and events.
     payloads: [Vec<u8>; 2],
     time: i64,
+    /// Nanoseconds from one event to the next.
+    step: i64,
 }
 
 impl Spool {
     fn new() -> Self {
         let file = b"VESPER SPOOL\x01\0\0\0".to_vec();
-        let mut spool = Self { file, payloads: Default::default(), time: 0 };
+        let mut spool = Self { file, payloads: Default::default(), time: 0, step: 1000 };
         spool.define((6u8, 0u32, "module"));
         for frame in 0..FRAMES {
             spool.define((7u8, frame, 0u32, vec![(format!("f{frame}"), Some(frame), "", 0u32)]));
@@ -34,8 +36,8 @@ impl Spool {
     }
 
     fn event(&mut self, event: impl Serialize) {
-        self.time += 1000;
-        self.add(1, (if self.payloads[1].is_empty() { self.time } else { 1000 }, event));
+        self.time += self.step;
+        self.add(1, (if self.payloads[1].is_empty() { self.time } else { self.step }, event));
     }
 
     fn add(&mut self, kind: u8, record: impl Serialize) {
@@ -82,6 +84,24 @@ impl Spool {
     fn ve_thread(&mut self, pid: u32, tid: u32) {
         self.define((11u8, tid, format!("VE0 app ({tid})"), 0u8, 0u32, pid, "app"));
     }
+}
+
+#[test]
+fn the_summary_has_the_greatest_finding_or_says_that_it_was_not_searched_for() {
+    // In each round, one thread has three samples of 1 ms and the other has one.
+    let summary_of = |step: i64| {
+        let (sandbox, mut spool) = (Sandbox::new(), Spool::new());
+        spool.step = step;
+        spool.thread(10, 10, "app");
+        spool.thread(10, 11, "app");
+        for tid in [10u32, 10, 10, 11].repeat(100_000) {
+            spool.event((5u8, 0u32, tid, 0u32, 0u32));
+        }
+        spool.convert(&sandbox)
+    };
+    let (long, short) = (summary_of(750_000), summary_of(1000));
+    assert!(long.contains("[imbalance, about 100.00 s]") && !long.contains("searched"), "{long}");
+    assert!(short.contains("findings    not searched for in a trace this large"), "{short}");
 }
 
 #[test]
