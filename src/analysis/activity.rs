@@ -11,6 +11,10 @@ use crate::trace::read::{LaunchRank, Location, Stacks, Trace};
 
 /// How many of its hottest functions are kept for each thread.
 const MOST_FUNCTIONS: usize = 64;
+/// OpenBLAS starts a thread for each CPU when it is loaded, and they spin here for a while.
+const IDLE_LOOP: &str = "blas_thread_server";
+/// A thread that spends this share of its time there had no work.
+const IDLE_SHARE: f64 = 0.8;
 
 pub struct Activity {
     threads: Vec<Thread>,
@@ -89,6 +93,10 @@ impl Activity {
             thread.device.clone_from(&location.device);
             let mut functions = Vec::from_iter(std::mem::take(&mut thread.functions));
             functions.sort_by(|a, b| b.1.ns.total_cmp(&a.1.ns));
+            thread.is_idle_worker = functions.first().is_some_and(|(region, spent)| {
+                stacks.trace.region(*region).name == IDLE_LOOP
+                    && spent.ns >= IDLE_SHARE * thread.running()
+            });
             thread.functions = functions.into_iter().take(MOST_FUNCTIONS).collect();
             thread.slices.shrink_to_fit();
         }

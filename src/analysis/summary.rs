@@ -121,6 +121,7 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
     let mut threads = all.activity.finish();
     let processes = resources::with_threads(all.processes, &mut threads);
     let teams = teams::find(&threads);
+    let outsiders = teams::outsiders(&teams, &threads, !gpu_uses.is_empty());
     let (mpi, of_ranks) =
         mpi::analyse(selection, &mut all.stacks, &mut all.runtimes, &pauses.of_any())?;
     let mut report = Report {
@@ -133,7 +134,7 @@ pub fn summarize(selection: &Selection<'_>, top: usize) -> Result<Report> {
         cost: cost(trace),
         profiles,
         kinds,
-        imbalance: all.workers.imbalance(trace, &teams::outsiders(&teams)),
+        imbalance: all.workers.imbalance(trace, &outsiders),
         gpus,
         kernels: work.kernels,
         copies: work.copies,

@@ -40,7 +40,7 @@ impl Team<'_> {
 
 pub fn find(threads: &[Thread]) -> Vec<Team<'_>> {
     let (mut ranks, mut processes) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-    for thread in threads {
+    for thread in threads.iter().filter(|thread| !thread.is_idle_worker) {
         processes.entry((&thread.process, thread.is_on_ve)).or_default().push(thread);
         if let Some(rank) = thread.rank {
             ranks.entry((thread.launch, rank)).or_default().push(thread);
@@ -67,9 +67,26 @@ pub fn find(threads: &[Thread]) -> Vec<Team<'_>> {
 }
 
 /// The process and the name of each thread that is not in its process's team.
-pub fn outsiders<'a>(teams: &[Team<'a>]) -> BTreeSet<(&'a str, &'a str)> {
-    let threads = teams.iter().flat_map(|team| team.outsiders.iter().copied());
-    threads.map(|thread| (thread.process.as_str(), thread.name.as_str())).collect()
+///
+/// In a run that uses devices, the CPU threads of a process without a team are all outsiders. They
+/// take turns to feed a device, as PyTorch's threads for the forward and the backward pass do.
+pub fn outsiders<'a>(
+    teams: &[Team<'a>],
+    threads: &'a [Thread],
+    uses_gpus: bool,
+) -> BTreeSet<(&'a str, &'a str)> {
+    let identity = |thread: &'a Thread| (thread.process.as_str(), thread.name.as_str());
+    let mut outsiders: BTreeSet<_> =
+        teams.iter().flat_map(|team| team.outsiders.iter().copied()).map(identity).collect();
+    outsiders.extend(threads.iter().filter(|thread| thread.is_idle_worker).map(identity));
+    if uses_gpus || threads.iter().any(|thread| thread.is_on_ve) {
+        let of_threads = teams.iter().filter(|team| team.level == Level::Threads);
+        let members: BTreeSet<_> =
+            of_threads.flat_map(|team| team.members.iter().copied()).map(identity).collect();
+        let on_cpus = threads.iter().filter(|thread| !thread.is_on_ve).map(identity);
+        outsiders.extend(on_cpus.filter(|thread| !members.contains(thread)));
+    }
+    outsiders
 }
 
 /// The thread that calls MPI, unless it is mostly idle. On a VE that is the first.

@@ -49,6 +49,8 @@ pub struct Thread {
     pub device: Option<String>,
     pub is_on_ve: bool,
     pub is_main: bool,
+    /// Whether it belongs to the pool of a library, and did little but spin for work.
+    pub is_idle_worker: bool,
     /// From its first event to its last.
     pub life: Interval,
     /// The time that one sample stands for. It is 0 for measured spans.

@@ -73,6 +73,17 @@ fn helpers_and_the_parent_of_a_pool_are_no_members() {
 }
 
 #[test]
+fn threads_that_feed_a_device_are_compared_only_if_they_share_work() {
+    for scenario in ["threads_beside_gpu", "threads_beside_card"] {
+        let sandbox = planted(scenario);
+        let rows = |run: &str| {
+            columns(&json_of(&sandbox, &format!("{scenario}/{run}"))["imbalance"], "mean_ns")
+        };
+        assert_eq!([rows("faulty"), rows("mended")], [json!([[600 * MS]]), json!([])]);
+    }
+}
+
+#[test]
 fn a_pool_of_processes_has_a_slow_worker() {
     for scenario in ["slow_worker", "slow_worker_on_cards"] {
         let evidence = json!({"process": "app (12)", "function": "work"});
@@ -92,6 +103,13 @@ fn processes_that_do_not_share_out_one_piece_of_work_are_no_pool() {
 fn the_spinning_threads_of_a_library_are_no_members_of_another_pool() {
     let report = assert_found("library_with_openmp", "imbalance", 300, json!({}));
     assert_eq!(efficiency(&report), json!(["threads", 2, [70, 70, 100]]));
+}
+
+#[test]
+fn the_idle_threads_of_openblas_are_no_team() {
+    let report = assert_found("idle_blas_threads", "imbalance", 300, json!({"function": "work"}));
+    assert_eq!(efficiency(&report), json!(["threads", 2, [70, 70, 100]]));
+    assert_eq!(columns(&report["imbalance"], "members"), json!([[2]]));
 }
 
 #[test]

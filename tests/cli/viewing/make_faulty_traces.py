@@ -148,6 +148,12 @@ def library_with_openmp(b, faulty):
     threads(b, [(20, ["main", "prepare"])], [(slow, WORK)], [(fast, WORK)], [(200, BARRIER)])
 
 
+def idle_blas_threads(b, faulty):
+    """300. OpenBLAS's threads spin for longer in all than the program's two threads share work."""
+    slow, fast = (1000, 400) if faulty else (700, 700)
+    threads(b, [(slow, WORK)], [(fast, WORK)], *[[(120, ["blas_thread_server"])]] * 15)
+
+
 def inlined_operators(b, faulty):
     """300. All of `work` is in five functions that were inlined."""
     group = b.process("app", 10)
@@ -280,6 +286,21 @@ def starved_by_several(b, faulty):
     step = [(29, ["main", "spin_in_driver"]), (12, ["main", "mesh"]), (9, ["__schedule"])]
     _, _, stream = gpu(b, step * 20)
     kernels(b, stream, 20 if faulty else 49.9, 50, 20)
+
+
+def threads_beside_gpu(b, faulty):
+    """Two threads share out one function. In the twin, they run different ones."""
+    second = WORK if faulty else ["backward"]
+    group, _ = threads(b, [(1000, WORK)], [(200, second)])
+    kernels(b, b.lane("GPU0 stream 7", b.device("GPU0", group, 10)), 50, 50, 20)
+
+
+def threads_beside_card(b, faulty):
+    """The same beside a Vector Engine."""
+    group, _ = threads(b, [(1000, WORK)], [(200, WORK if faulty else ["backward"])])
+    name, readout = "VE0 app (12)", b.generator("VE readout", 10)
+    lane, root = b.lane(name, b.device("VE0", group, 10)), b.context(name, PSEUDO)
+    lane.calling_context_sample(ticks(10), b.stack(root, ["axpy"]), 1, readout)
 
 
 def read_out_by_agent(b, faulty):
