@@ -21,13 +21,11 @@ fn second_phase(sandbox: &Sandbox, options: &str, start: impl Fn(), stop: impl F
     recording.finish().expect(0, "  paused  ");
     let trace = sandbox.trace();
     trace.assert_whole();
-    let hits = |thread, phase| {
-        let leaves = trace.leaves(thread).into_iter();
-        leaves.filter(|leaf| leaf.name == phase && own == leaf.module).count()
+    let samples = |thread, phase| {
+        trace.samples_where(thread, |leaf| leaf.name == phase && own == leaf.module)
     };
-    assert_eq!([hits("", "first"), hits("", "third")], [0, 0]);
-    assert!(hits("middle (", "second") > 0);
-    assert_spun(trace.samples_in("middle (", "second") as f64, 200.0, 40.0, 997.0);
+    assert_eq!([samples("", "first"), samples("", "third")], [0, 0]);
+    assert_spun(samples("middle (", "second") as f64, 200.0, 40.0, 997.0);
     assert_nothing_in_pauses(&trace);
     assert!(!sandbox.path("t/vesper.control").exists());
     trace

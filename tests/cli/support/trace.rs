@@ -174,13 +174,18 @@ impl Trace {
     /// The same with the samples in the kernel between two hits, to compare with a known CPU time.
     /// On a busy machine, other programs' interrupts can take a fifth of that.
     pub fn samples_in(&self, thread: &str, function: &str) -> usize {
+        self.samples_where(thread, |leaf| leaf.name == function)
+    }
+
+    /// The same for any choice of innermost contexts.
+    pub fn samples_where(&self, thread: &str, is_wanted: impl Fn(&Context) -> bool) -> usize {
         let leaves = self.leaves(thread);
         let in_user_space = (0..leaves.len()).filter(|&index| leaves[index].module != "[kernel]");
         let in_user_space: Vec<_> = in_user_space.collect();
-        let is_hit = |&index: &usize| leaves[index].name == function;
+        let is_hit = |&index: &usize| is_wanted(leaves[index]);
         let pairs = in_user_space.windows(2).filter(|pair| pair.iter().all(is_hit));
         let interrupts: usize = pairs.map(|pair| pair[1] - pair[0] - 1).sum();
-        self.hits(thread, function) + interrupts
+        leaves.iter().filter(|leaf| is_wanted(leaf)).count() + interrupts
     }
 
     /// The spans of this name, on any location.
