@@ -69,6 +69,11 @@ impl Activity {
         }
     }
 
+    /// The outermost frames of the threads of the location being added.
+    pub fn current_threads(&self) -> Vec<u32> {
+        self.current.keys().copied().collect()
+    }
+
     pub fn name(
         &mut self,
         frame: u32,

@@ -29,7 +29,7 @@ use super::{
 };
 use crate::schema::{Api, TrackKind};
 use crate::thread_pool;
-use crate::trace::read::{Location, SamplingEvent, Selection, Stacks};
+use crate::trace::read::{LaunchRank, Location, SamplingEvent, Selection, Stacks};
 
 struct Accumulator<'s, 't> {
     selection: &'s Selection<'t>,
@@ -209,6 +209,13 @@ impl<'t> Accumulator<'_, 't> {
             let costs = own.costs.iter_mut().flat_map(|(_, costs)| costs);
             costs.for_each(|(stack, _)| *stack = stack_of(*stack));
             self.distribute(class, location, own.costs);
+            // A thread may have run without being sampled.
+            for thread in self.activity.current_threads() {
+                let (name, process, rank) = self.identify(location, thread);
+                let parent =
+                    selection.trace.parent_of(selection.trace.owner_of_stack(location, thread));
+                self.activity.name(thread, &name, &process, rank, parent);
+            }
             self.activity.end_location(&self.stacks, class, location);
         }
         self.add_others(location, own.others);
@@ -233,6 +240,17 @@ impl<'t> Accumulator<'_, 't> {
         }
     }
 
+    /// The name, the process and the rank of the thread whose outermost frame is `thread`.
+    fn identify(&self, location: &Location, thread: u32) -> (String, String, Option<LaunchRank>) {
+        let (selection, trace) = (self.selection, self.selection.trace);
+        let process = match (location.pid, self.stacks.ids(thread).0) {
+            (None, Some(pid)) => selection.in_recording(location, &format!("process {pid}")),
+            _ => selection.process(location),
+        };
+        let name = self.stacks.thread_name(thread).unwrap_or(&location.name);
+        (name.into(), process, trace.rank_of(location, trace.owner_of_stack(location, thread)))
+    }
+
     /// Adds the location's costs to those of its class, its threads and its rank.
     fn distribute(
         &mut self,
@@ -240,7 +258,7 @@ impl<'t> Accumulator<'_, 't> {
         location: &Location,
         costs: Vec<(SamplingEvent, Vec<(u32, Sum)>)>,
     ) {
-        let (selection, trace) = (self.selection, self.selection.trace);
+        let trace = self.selection.trace;
         let mut threads = BTreeMap::<(ProfileKey, u32), [Sum; Runtime::ALL.len()]>::new();
         for (sampling_event, costs) in costs.into_iter().filter(|(_, costs)| !costs.is_empty()) {
             let mut polling = FxHashMap::<u32, Polling>::default();
@@ -270,20 +288,13 @@ impl<'t> Accumulator<'_, 't> {
             }
         }
         for ((key, thread), sums) in threads.into_iter().filter(|_| class != Class::Gpu) {
-            let process = match (location.pid, self.stacks.ids(thread).0) {
-                (None, Some(pid)) => selection.in_recording(location, &format!("process {pid}")),
-                _ => selection.process(location),
-            };
-            let name = self.stacks.thread_name(thread).unwrap_or(&location.name);
-            let owner = trace.owner_of_stack(location, thread);
-            let rank = trace.rank_of(location, owner);
-            self.activity.name(thread, name, &process, rank, trace.parent_of(owner));
+            let (name, process, rank) = self.identify(location, thread);
             let kinds = self.kinds.entry(key).or_default();
             kinds.iter_mut().zip(sums).for_each(|(kind, sum)| *kind += sum);
             for (runtime, sum) in
                 Runtime::ALL.into_iter().zip(sums).filter(|(_, sum)| sum.amount > 0.0)
             {
-                self.workers.thread(key, process.clone(), name).add(runtime, sum);
+                self.workers.thread(key, process.clone(), &name).add(runtime, sum);
                 if let Some(rank) = rank {
                     self.workers.rank(key, rank).add(runtime, sum);
                 }

@@ -65,6 +65,11 @@ impl<'a> Run<'a> {
         )
     }
 
+    /// Whether the CPUs' threads have samples that measure time. Those of page faults do not.
+    pub fn has_cpu_times(&self) -> bool {
+        self.threads.iter().any(|thread| !thread.is_on_ve && thread.running() > 0.0)
+    }
+
     /// The threads on CPUs that were active for a quarter of the run, with that time.
     pub fn workers(&self) -> impl Iterator<Item = (&'a Thread, f64)> {
         let least = 0.25 * self.elapsed();

@@ -86,12 +86,18 @@ fn sampled<'a>(run: &Run<'a>) -> Option<KernelTime<'a>> {
     Some(KernelTime { ns: burden.ns, share: burden.share, worst, stack })
 }
 
-/// The time on a CPU for which there are no samples.
+/// The time on a CPU for which there are no samples, as far as the kernel's own count allows.
 fn unsampled<'a>(run: &Run<'a>) -> Option<KernelTime<'a>> {
+    run.has_cpu_times().then_some(())?;
     let in_kernel = |thread: &Thread| {
         // A runtime may yield in the kernel while it waits.
         let is_own = thread.time_in(Runtime::Compute) >= 0.98 * thread.running();
-        if is_own { (thread.on_cpu() - thread.running()).max(0.0) } else { 0.0 }
+        let unsampled = if is_own { (thread.on_cpu() - thread.running()).max(0.0) } else { 0.0 };
+        // The counts lack what the thread did after their last reading.
+        let most = thread.usage.as_ref().map_or(unsampled, |usage| {
+            (usage.system_ns as f64).max(thread.on_cpu() - usage.user_ns as f64)
+        });
+        unsampled.min(most)
     };
     let workers: Vec<_> = run.workers().map(|worker| worker.0).collect();
     let (worst, _) = greatest(workers.iter().map(|&thread| (thread, in_kernel(thread))))?;

@@ -14,7 +14,15 @@ pub fn all(run: &Run<'_>) -> Vec<String> {
     // A host that waits for its accelerator does what it should.
     let may_wait = has(TrackKind::Stream) || has(TrackKind::DeviceThread);
     let blocked = blocked(run).filter(|_| !has(TrackKind::Waits) && !may_wait);
-    blocked.into_iter().chain(gpu_gaps(run)).collect()
+    [untimed_threads(run), blocked, gpu_gaps(run)].into_iter().flatten().collect()
+}
+
+fn untimed_threads(run: &Run<'_>) -> Option<String> {
+    let on_cpus = run.threads.iter().map(|thread| thread.on_cpu()).sum();
+    (run.matters(on_cpus) && !run.has_cpu_times()).then(|| {
+        "most findings about threads need samples that measure time, as those of the default event do"
+            .into()
+    })
 }
 
 fn gpu_gaps(run: &Run<'_>) -> Option<String> {

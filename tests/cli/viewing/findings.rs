@@ -159,8 +159,24 @@ fn io_names_the_call_and_the_remedy_that_suits_it() {
 fn system_time_is_found_with_and_without_samples_of_the_kernel() {
     assert_found("system_time", "system-time", 400, json!({"function": "grow"}));
     assert_found("unsampled_kernel", "system-time", 400, json!({"function": null}));
+    assert_found("unsampled_user_time", "system-time", 400, json!({"function": null}));
     assert_found("driver_start", "system-time", 400, json!({"function": "grow"}));
     assert_found("driver_start_in_python", "system-time", 400, json!({"function": "py::empty"}));
+}
+
+#[test]
+fn a_thread_without_samples_of_time_is_named_and_not_taken_to_be_in_the_kernel() {
+    for options in ["-e page-faults -c 1000000", "--no-instruction-sampling"] {
+        let sandbox = Sandbox::new();
+        let vesper = sandbox.vesper(&format!("--no-kernel {options} -o t"));
+        vesper.arg(crate::support::build::split()).words("1 1").succeed();
+        let report = json_of(&sandbox, "t");
+        assert!(!report["findings"].to_string().contains("Linux kernel"), "{}", report["findings"]);
+        assert_has(&report["undecided"].to_string(), &["need samples that measure time"]);
+        let threads = report["processes"][0]["threads"].as_array().unwrap();
+        let is_named = |row: &Value| row["thread"].as_str().unwrap().contains("split (");
+        assert!(!threads.is_empty() && threads.iter().all(is_named), "{threads:?}");
+    }
 }
 
 #[test]

@@ -228,6 +228,14 @@ def unsampled_kernel(b, faulty):
     lane.calling_context_enter(ticks(600), root, 2)
     lane.calling_context_leave(ticks(1000 if faulty else 620), root)
     _otf2.Archive_SetProperty(b.trace.handle, "VESPER::KERNEL_SAMPLED", "false", True)
+    return root
+
+
+def unsampled_user_time(b, faulty):
+    """400. In the twin, the kernel has counted the time without samples as the program's own."""
+    root, in_kernel = unsampled_kernel(b, True), 400 if faulty else 10
+    for name, time in (("USER_NS", 1000 - in_kernel), ("SYSTEM_NS", in_kernel)):
+        b.defs.calling_context_property(root, f"VESPER::{name}", Type.UINT64, time * 10**6)
 
 
 def gil(b, faulty):
