@@ -10,6 +10,7 @@ mod identity;
 mod page;
 mod properties;
 mod report;
+mod second_release;
 mod server;
 mod viewers;
 mod views;
