@@ -29,6 +29,9 @@ const MAX_RECORD_LEN: usize = 4 << 10;
 const MAX_READ: usize = 16 << 20;
 /// Each record counts for at least this many bytes of that.
 const RECORD_COST: usize = 256;
+/// V8 and LLVM add this to the address of each line, for the ELF header that `perf inject` puts
+/// before the code. Others do not. The file does not say which, but its lines then start there.
+const LINE_SHIFT: u32 = 64;
 
 pub struct Jitdump(RefCell<Reader>);
 
@@ -41,6 +44,8 @@ struct Reader {
     due: Time,
     /// The body of a record with lines, which comes before that of its code.
     lines: Vec<u8>,
+    /// The least offset that any function's lines have started at.
+    first_line: Option<u32>,
     functions: Functions,
 }
 
@@ -52,8 +57,8 @@ impl Jitdump {
     }
 
     pub fn new(file: File) -> Self {
-        let (position, has_times, due, lines, functions) = Default::default();
-        Self(RefCell::new(Reader { file, position, has_times, due, lines, functions }))
+        let (position, has_times, due, lines, first_line, functions) = Default::default();
+        Self(RefCell::new(Reader { file, position, has_times, due, lines, first_line, functions }))
     }
 
     /// The functions as they were at `time`.
@@ -114,7 +119,7 @@ impl Reader {
                 let name = body.get(40..)?.split(|&byte| byte == 0).next()?;
                 let mut function = Function::new(u64_at(&body, 24)?, bounded_name(name));
                 let start = u64_at(&body, 16)?;
-                add_lines(&mut function, start, &std::mem::take(&mut self.lines));
+                self.add_lines(&mut function, start);
                 (start, function)
             }
             // The pid and tid, an address, and then the old and the new address.
@@ -125,29 +130,40 @@ impl Reader {
         self.functions.add(start, function);
         Some(())
     }
+
+    fn add_lines(&mut self, function: &mut Function, start: u64) -> Option<()> {
+        let body = std::mem::take(&mut self.lines);
+        (function.file, function.lines) = parse_lines(&body, start, function.len)?;
+        let first = function.lines.first()?.0;
+        self.first_line = Some(self.first_line.map_or(first, |least| least.min(first)));
+        if self.first_line == Some(LINE_SHIFT) {
+            function.lines.iter_mut().for_each(|line| line.0 -= LINE_SHIFT);
+        }
+        Some(())
+    }
 }
 
 /// The body has the code's address and a count. Each entry has an address, a line, a column and a
 /// file. The first entry's file is the function's. Code from other files gets no line.
-fn add_lines(function: &mut Function, start: u64, body: &[u8]) -> Option<()> {
+///
+/// A damaged body gives nothing: its last good line would stand for all the code after it.
+fn parse_lines(body: &[u8], start: u64, len: u64) -> Option<(String, Vec<(u32, u32)>)> {
     (u64_at(body, 0)? == start).then_some(())?;
     let (count, mut rest) = (u64_at(body, 8)?, body.get(16..)?);
-    let (mut own_file, mut file) = (None, &[][..]);
+    let (mut own_file, mut file, mut lines) = (None, &[][..], Vec::<(u32, u32)>::new());
     for _ in 0..count {
         let name = rest.get(16..)?.split(|&byte| byte == 0).next()?;
         // This name stands for that of the entry before.
         file = if name == b"\xff" { file } else { name };
-        if own_file.is_none() {
-            (own_file, function.file) = (Some(file), bounded_name(file));
-        }
-        let offset = u64_at(rest, 0)?.checked_sub(start)?.try_into().ok()?;
-        let line = if own_file == Some(file) { u32_at(rest, 8)? } else { 0 };
-        if function.lines.last().is_none_or(|last| last.0 <= offset && last.1 != line) {
-            function.lines.push((offset, line));
+        let offset: u32 = u64_at(rest, 0)?.checked_sub(start)?.try_into().ok()?;
+        (u64::from(offset.saturating_sub(LINE_SHIFT)) <= len).then_some(())?;
+        let line = if *own_file.get_or_insert(file) == file { u32_at(rest, 8)? } else { 0 };
+        if lines.last().is_none_or(|last| last.0 <= offset && last.1 != line) {
+            lines.push((offset, line));
         }
         rest = rest.get(17 + name.len()..)?;
     }
-    Some(())
+    Some((bounded_name(own_file?), lines))
 }
 
 #[cfg(test)]
@@ -199,6 +215,32 @@ mod tests {
         let after = Time::now().shifted(500_000_000);
         assert_eq!(name(&dump, 0x107, after).unwrap(), "second :0");
         assert_eq!(name(&dump, 0x208, after).unwrap(), "first a.jl:6");
+    }
+
+    /// What stands at offset 8 of each function, whose lines 1 and 2 start at the given offsets.
+    fn lines_at_8(functions: &[[u64; 2]]) -> Vec<String> {
+        let mut bytes = sample(2)[..40].to_vec();
+        let starts = (1..=functions.len() as u64).map(|index| index << 12);
+        for (start, offsets) in starts.clone().zip(functions) {
+            let entries = [start + offsets[0], 1, start + offsets[1], 2].map(u64::to_le_bytes);
+            let lines: Vec<_> = entries.chunks(2).map(<[_]>::concat).collect();
+            let lines = [&lines[0], &b"a\0"[..], &lines[1], b"a\0"].concat();
+            bytes.extend(record(DEBUG_INFO, 1, &[start, 2], &lines));
+            bytes.extend(record(CODE_LOAD, 1, &[0, start, start, 256, 0], b"f\0"));
+        }
+        let dump = open(&bytes);
+        starts.map(|start| name(&dump, start + 8, Time::now()).unwrap()).collect()
+    }
+
+    #[test]
+    fn lines_are_shifted_back_only_in_a_file_that_shifts_them() {
+        assert_eq!(lines_at_8(&[[64, 72], [68, 80]]), ["f a:2", "f a:1"]);
+        assert_eq!(lines_at_8(&[[0, 8], [64, 72]]), ["f a:2", "f a:0"]);
+    }
+
+    #[test]
+    fn damaged_lines_are_not_used() {
+        assert_eq!(lines_at_8(&[[0, 1 << 40], [0, 1000]]), ["f :0", "f :0"]);
     }
 
     #[test]

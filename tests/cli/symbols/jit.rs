@@ -43,14 +43,18 @@ fn java_shows_its_methods_with_the_option_that_the_notice_names() {
 fn node_shows_its_functions_and_their_lines_in_a_jitdump_file() {
     skip_unless!(works("node --version"), "Node.js");
     let (trace, _) = record(
-        "echo 'function hot(x) {
+        // The file's name is a literal, since Node.js 20 writes freed memory in place of others.
+        r#"echo 'function hot(x) {
             for (let i = 0; i < 1e5; i++) x = (x * 31 + i) | 0;
             return x; }
         for (let x = 0; process.cpuUsage().user < 6e5;) x = hot(x)' >p.js
-        $VESPER -o t node --perf-prof --no-turbo-inlining p.js",
+        run="vm.runInThisContext(fs.readFileSync('p.js', 'utf8'), 'p.js')"
+        $VESPER -o t node --perf-prof --no-turbo-inlining -e "$run""#,
     );
     let leaves = trace.leaves("").into_iter().filter(|leaf| leaf.name.contains("hot"));
-    assert!(leaves.filter(|leaf| leaf.file.ends_with("p.js") && leaf.line == 2).count() > 200);
+    let (looping, rest): (Vec<_>, _) =
+        leaves.partition(|leaf| leaf.file == "p.js" && leaf.line == 2);
+    assert!(looping.len() > 200 && rest.len() < 20, "{} and {}", looping.len(), rest.len());
 }
 
 #[test]
