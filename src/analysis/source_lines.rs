@@ -89,7 +89,8 @@ pub fn analyse(
         !view.profiles.is_empty(),
         advice(
             format!("the trace has no source lines for `{name}`"),
-            "compile it with -g, or install its debug symbols, and record again"
+            "compile it with -g, or install its debug symbols, and record again; JIT-compiled code \
+             has lines only if its runtime writes a jitdump file, as `node --perf-prof` does"
         )
     );
     Ok(view)

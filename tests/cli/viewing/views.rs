@@ -141,7 +141,9 @@ fn source_lines_have_their_shares_and_their_text() {
     assert_has(&text, &lines);
     assert_has(&text, &["read from /"]);
     assert_harmless(&text);
-    sandbox.vesper("report one --source solve").run().expect(125, "no source lines for `solve`");
+    let no_lines = sandbox.vesper("report one --source solve").run();
+    assert_has(&no_lines.stderr, &["compile it with -g", "jitdump"]);
+    no_lines.expect(125, "no source lines for `solve`");
     let no_root = "report script --source step --source-root absent";
     sandbox.vesper(no_root).run().expect(125, "absent is not a directory");
 }
