@@ -5,7 +5,7 @@
 #
 # Each check leaves its output in DIR/CHECK.log. docs/testing.md says what they do.
 set -euo pipefail
-all_checks=(preempted races corpus pc_sampling wheel planted tests clocks benchmark)
+all_checks=(preempted races corpus pc_sampling wheel self_test planted tests clocks estimates benchmark)
 usage="usage: scripts/gpu-checks.sh KIT.tar.xz DIR [CHECK...], with checks of: ${all_checks[*]}"
 archive=$(realpath -e "${1:?$usage}")
 results=$(realpath -m "${2:?$usage}")
@@ -75,13 +75,21 @@ wheel() {
     done
 }
 
+self_test() {
+    env -C "$results" "$VESPER_BIN" doctor --self-test
+    # A skipped load does not fail the self-test.
+    grep -q '^ok  GPU:' "$results/vesper-self-test.txt"
+}
+
 planted() { python3 tests/planted gpu-starved launch-bound gpu-sync pageable-copies idle-sms; }
 
 tests() { cli-tests gpu:: --skip the_clocks_stay_aligned --test-threads 1; }
 
 clocks() { cli-tests gpu::the_clocks_stay_aligned; }
 
-benchmark() { TURNS=3 SECONDS_PER_TURN=0.6 python3 benches/cuda/real_loads.py; }
+estimates() { python3 benches/cuda/estimates.py; }
+
+benchmark() { SECONDS_PER_TURN=0.6 python3 benches/cuda/real_loads.py; }
 
 failures=0
 for check in "${checks[@]}"; do
