@@ -6,7 +6,8 @@ It needs nvcc, PyTorch, transformers, timm and JAX. NSYS names Nsight's program.
 
 All modes of a load start together, and then take turns, so a host that changes its speed affects
 them alike. Between its turns, a recording is stopped with all its processes. The modes that keep
-to a budget count that time as theirs to spend, so their turns are ten times as long.
+to a budget count that time as theirs to spend, so their turns are ten times as long. Nsight Systems
+is not stopped, so under it the data loader of `starved` works ahead, and that figure is too low.
 """
 
 import contextlib
